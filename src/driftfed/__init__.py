@@ -1,0 +1,1 @@
+"""Federated learning on data that drifts over time and differs between sites."""

@@ -1,0 +1,46 @@
+"""Array types, and index arithmetic on runs of consecutive rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+
+def bounds_of(sizes: Ints) -> Ints:
+    """Where each of several back-to-back runs starts, followed by where the last one ends.
+
+    >>> bounds_of(np.array([2, 0, 3]))
+    array([0, 2, 2, 5])
+    """
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=bounds[1:])
+    return bounds
+
+
+def rows_of(starts: Ints, sizes: Ints) -> Ints:
+    """List every row of several runs.
+
+    >>> rows_of(np.array([10, 4]), np.array([3, 2]))
+    array([10, 11, 12,  4,  5])
+    """
+    bounds = bounds_of(sizes)
+    rows = np.repeat(starts - bounds[:-1], sizes)
+    rows += np.arange(bounds[-1])
+    return rows
+
+
+def run_bounds(*keys: Ints) -> Ints:
+    """The bounds of the runs within which no key changes.
+
+    >>> run_bounds(np.array([5, 5, 7, 7]), np.array([0, 0, 0, 1]))
+    array([0, 2, 3, 4])
+    """
+    edges = np.zeros(len(keys[0]) + 1, np.bool_)
+    edges[[0, -1]] = True
+    for key in keys:
+        edges[1:-1] |= key[1:] != key[:-1]
+    return np.flatnonzero(edges)

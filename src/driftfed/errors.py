@@ -1,0 +1,57 @@
+"""What driftfed raises and warns of, and the wording that its messages share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class InputError(ValueError):
+    """Data, a setting or a strategy that driftfed cannot work with. The message names the cause."""
+
+
+class DivergenceError(InputError):
+    """Training drove the weights out of range. The message names the setting to change."""
+
+
+class DataWarning(UserWarning):
+    """Something in the data that may make the results misleading."""
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Join names with commas, and say how many are left out."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Write a count with its noun: ``1 row``, ``1,200 rows``."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """Build the error for a name that is not among the valid ones, with the nearest that is."""
+    by_lower = {option.lower(): option for option in valid}
+    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    choices = f" Choose from: {listing(by_lower.values(), 30)}." if by_lower else " There are none."
+    return InputError(f"Unknown {kind} {name!r}.{hint}{choices}")
+
+
+def invalid(error: ValidationError, kind: str, valid: Iterable[str]) -> InputError:
+    """Turn the first complaint of a failed validation into one plain message."""
+    first = error.errors()[0]
+    reason = first["msg"].removeprefix("Value error, ")
+    if not first["loc"]:
+        return InputError(reason)
+    name = str(first["loc"][0])
+    if first["type"] == "extra_forbidden":
+        return unknown(kind, name, valid)
+    if first["type"] == "missing":
+        return InputError(f"The {kind} {name!r} is required.")
+    return InputError(f"The {kind} {name!r} cannot be {first['input']!r}: {reason[0].lower()}{reason[1:]}.")
