@@ -1,0 +1,1 @@
+"""The compiled trainer for linear models and MLPs."""
