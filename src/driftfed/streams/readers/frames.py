@@ -1,0 +1,74 @@
+"""Tables that are already in memory: Polars and pandas frames, and arrays."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from driftfed.errors import InputError
+from driftfed.streams.names import name_of
+from driftfed.streams.readers.table import Part, Table, check_names
+
+
+def _from_array(name: str, values: Any) -> pl.Series:
+    if values.dtype.kind == "M":
+        return pl.Series(name, values.astype("datetime64[us]"))
+    if values.dtype.kind == "f":
+        return pl.Series(name, values.astype(np.float64))
+    if values.dtype.kind in "biu":
+        return pl.Series(name, values)
+    return pl.Series(name, [None if v is None or v != v else name_of(v) for v in values.tolist()], pl.String)
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    """Convert column by column, which needs no Arrow library."""
+    if getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert("UTC").dt.tz_localize(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _from_array(name, column.to_numpy())
+    if column.dtype.kind in "bf":  # whole numbers go by way of text, which keeps long codes exact
+        return _from_array(name, column.to_numpy(np.float64, na_value=np.nan))
+    series = _from_array(name, column.astype(object).to_numpy(object, na_value=None))
+    return series.cast(pl.Categorical) if column.dtype.name == "category" else series
+
+
+def table_from_frame(frame: object) -> Table | None:
+    """Wrap a Polars or pandas frame; None for anything else. A named pandas index becomes a column."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(frame, pandas.DataFrame):
+        index = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        flat = frame.reset_index(index) if index else frame
+        check_names("The frame", [str(name) for name in flat.columns])
+        frame = pl.DataFrame([_from_pandas(str(name), column) for name, column in flat.items()])
+    return Table([Part("the frame", frame)], "table") if isinstance(frame, pl.DataFrame) else None
+
+
+def table_from_arrays(x: ArrayLike, **others: ArrayLike | None) -> Table:
+    """Make the columns ``x0``, ``x1`` and so on, and one for each other array that is given."""
+    try:
+        numbers = np.asarray(x, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"x must hold numbers ({error}). For text, use Stream.from_table.") from None
+    if numbers.ndim != 2:
+        raise InputError(f"x must be shaped (rows, features), not {numbers.shape}.")
+    columns = [pl.Series(f"x{i}", numbers[:, i]) for i in range(numbers.shape[1])]
+    for name, given in others.items():
+        if given is None:
+            continue
+        values = np.asarray(given)
+        if values.shape != numbers.shape[:1]:
+            raise InputError(
+                f"{name} must have one value for each of the {len(numbers):,} rows of x, not {values.shape}."
+            )
+        if (
+            name == "y"
+            and values.dtype.kind == "f"
+            and (np.abs(values - np.round(np.nan_to_num(values))) > 0).any()
+        ):
+            raise InputError("y is continuous, and driftfed predicts classes. Pass, say, y > 75.")
+        columns.append(_from_array(name, values))
+    return Table([Part("the arrays", pl.DataFrame(columns))], "arrays")

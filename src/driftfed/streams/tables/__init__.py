@@ -1,0 +1,1 @@
+"""From a table to a stream: the meaning of its columns, its clients and its steps."""

@@ -1,0 +1,94 @@
+"""Which columns of a table are features, and how their rows are encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfed.arrays import Floats, Ints, bounds_of
+from driftfed.errors import InputError
+from driftfed.streams.scaling import Scaler
+from driftfed.streams.tables.suspects import is_identifier, leak_strength
+from driftfed.streams.tables.values import Values
+
+MAX_CATEGORIES = 256  # in one column, unless it is named categorical
+MAX_FEATURES = 20_000
+
+
+@dataclass(frozen=True)
+class Features:
+    """The feature columns of some rows, not yet scaled."""
+
+    number_names: tuple[str, ...]
+    numbers: Floats  # (rows, numeric columns); NaN is missing
+    categories: dict[str, tuple[str, ...]]
+    codes: Ints  # (rows, columns of categories); -1 is missing
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each encoded feature."""
+        return self.number_names + tuple(
+            f"{c}={name}" for c, names in self.categories.items() for name in names
+        )
+
+    def encode(self, scaler: Scaler, step: int, rows: slice) -> Floats:
+        """Scaled numbers, then a 0 or 1 for each category. A missing category is all zeros."""
+        codes, numeric = self.codes[rows], len(self.number_names)
+        starts = numeric + bounds_of(np.array([len(names) for names in self.categories.values()], np.int64))
+        x = np.zeros((len(codes), starts[-1]), np.float32)
+        x[:, :numeric] = scaler(step, self.numbers[rows])
+        row, column = np.nonzero(codes >= 0)
+        x[row, starts[column] + codes[row, column]] = 1
+        return x
+
+
+def read_features(
+    values: Values, columns: Sequence[str], rows: Ints, labels: Ints, clients: Ints
+) -> Features:
+    """Read these columns at these rows, noting any that is left out or suspect."""
+    notes = values.table.notes
+    numbers: dict[str, Floats] = {}
+    categories: dict[str, tuple[str, ...]] = {}
+    codes: list[Ints] = []
+    for column in columns:
+        drop = f"Leave it out with --drop {column!r}."
+        read: Floats | Ints
+        if (parsed := values.numbers(column)) is not None:
+            read = parsed[rows]
+            narrow = read.astype(np.float32)
+            numbers[column] = narrow if np.array_equal(narrow, read, equal_nan=True) else read
+            if is_identifier(column, read, clients):
+                notes.append(
+                    f"{column!r} looks like an identifier: it numbers the rows and describes none. {drop}"
+                )
+                continue
+        else:
+            distinct = values.text(column).n_unique()
+            unique = distinct > max(30, 0.9 * values.table.height)
+            if column not in values.categorical and (unique or distinct > MAX_CATEGORIES):
+                kind = "an identifier" if unique else "an identifier, a date or free text"
+                notes.append(
+                    f"{column!r} is left out: with {distinct:,} different values it looks like {kind}. "
+                    f"To use it as categories, pass --categorical {column!r}."
+                )
+                continue
+            categories[column], all_codes = values.names(column)
+            codes.append(read := all_codes[rows])
+        if (recall := leak_strength(read, labels)) is not None:
+            notes.append(
+                f"{column!r} gives the label away: alone, it predicts it {recall:.1%} of the time. "
+                f"Is it known before the label is? If not, the scores mean nothing. {drop}"
+            )
+    width = len(numbers) + sum(map(len, categories.values()))
+    if not width:
+        raise InputError(" ".join(["No column is left to predict the label from.", *notes]))
+    if width > MAX_FEATURES:
+        raise InputError(
+            f"The columns make {width:,} features; the limit is {MAX_FEATURES:,}. Use --drop or --features."
+        )
+    return Features(
+        tuple(numbers),
+        np.stack(list(numbers.values()), axis=1) if numbers else np.zeros((len(rows), 0)),
+        categories,
+        np.stack(codes, axis=1) if codes else np.zeros((len(rows), 0), np.int32),
+    )
