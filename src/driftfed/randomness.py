@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 def digest(*parts: int | str) -> int:
@@ -14,3 +15,11 @@ def digest(*parts: int | str) -> int:
 def generator(*parts: int | str) -> np.random.Generator:
     """Return the random generator that belongs to these parts."""
     return np.random.default_rng(digest(*parts))
+
+
+def mixed(tokens: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
+    """64 random bits for each token, by SplitMix64's finaliser. Another key gives other bits."""
+    z = tokens ^ np.uint64(key)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))

@@ -27,9 +27,7 @@ class MLP:
 
     def __init__(self, *hidden: int) -> None:
         if not all(isinstance(width, Integral) and width >= 1 for width in hidden):
-            raise InputError(
-                f"A layer's width must be a whole number of 1 or more, as in MLP(64, 32): {hidden}."
-            )
+            raise InputError(f"A layer's width must be a whole number of 1 or more, as in MLP(64, 32): {hidden}.")
         object.__setattr__(self, "hidden", tuple(map(int, hidden)))
 
     def __str__(self) -> str:

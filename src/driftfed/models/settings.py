@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from driftfed.errors import InputError, invalid
-
-Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Amount = Annotated[float, Field(ge=0)]
+from driftfed.validated import Amount, Count, Positive
 
 
 class LocalTraining(BaseModel):
@@ -16,7 +14,7 @@ class LocalTraining(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     optimizer: Literal["sgd", "adam"] = "adam"
-    lr: Annotated[float, Field(gt=0)] = 0.005
+    lr: Positive = 0.005
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
     amsgrad: bool = False
     weight_decay: Amount = 0.001

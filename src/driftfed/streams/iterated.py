@@ -38,16 +38,12 @@ def _check_cell(step: int, client: str, given: object) -> _Checked:
     try:
         x = np.asarray(given.x, np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{where}: x must hold numbers ({error}). For text, use Stream.from_table."
-        ) from None
+        raise InputError(f"{where}: x must hold numbers ({error}). For text, use Stream.from_table.") from None
     y = np.asarray(given.y, dtype=object)
     if not x.size and not y.size:
         return _Checked(client, x, [], given.only, 0)
     if x.ndim != 2 or not x.shape[1] or y.shape != x.shape[:1]:
-        raise InputError(
-            f"{where}: x must be (samples, features) and y (samples,), not {x.shape} and {y.shape}."
-        )
+        raise InputError(f"{where}: x must be (samples, features) and y (samples,), not {x.shape} and {y.shape}.")
     if (np.abs(x) > LARGEST).any():
         raise InputError(f"{where}: x holds an infinite or huge number. Write NaN for a missing value.")
     known = np.array([label is not None and label == label for label in y])
@@ -62,9 +58,7 @@ def _check_steps(steps: Iterable[Cells]) -> Iterator[list[_Checked]]:
         if index >= MAX_STEPS:
             raise InputError(f"The stream has more than {MAX_STEPS:,} steps. Cut it with itertools.islice.")
         if not isinstance(step, Mapping):
-            raise InputError(
-                f"Step {index} must map each client's name to (x, y), not be a {type(step).__name__}."
-            )
+            raise InputError(f"Step {index} must map each client's name to (x, y), not be a {type(step).__name__}.")
         by_name = {name_of(client): cell for client, cell in step.items()}
         if len(by_name) < len(step):
             raise InputError(f"Step {index}: two clients have the same name when written as text.")
@@ -72,7 +66,8 @@ def _check_steps(steps: Iterable[Cells]) -> Iterator[list[_Checked]]:
         for cell in cells:
             if cell.labels and cell.x.shape[1] != (width := width or cell.x.shape[1]):
                 raise InputError(
-                    f"Step {index}, client {cell.client!r}: x has {cell.x.shape[1]} features; earlier cells have {width}."
+                    f"Step {index}, client {cell.client!r}: x has {cell.x.shape[1]} features; "
+                    f"earlier cells have {width}."
                 )
         yield cells
 
@@ -161,8 +156,6 @@ class IteratedStream(Stream):
                 y=np.array([codes[label] for cell in cells for label in cell.labels], np.int32),
                 clients=tuple(cell.client for cell in cells),
                 sizes=np.array([len(cell.labels) for cell in cells], np.int64),
-                scored=np.array(
-                    [cell.only != "train" and index >= self.schema.warm_up for cell in cells], np.bool_
-                ),
+                scored=np.array([cell.only != "train" and index >= self.schema.warm_up for cell in cells], np.bool_),
                 trained=np.array([cell.only != "test" for cell in cells], np.bool_),
             )

@@ -29,11 +29,6 @@ def natural_order(names: Iterable[str]) -> list[str]:
     def key(name: str) -> tuple[bool, float, list[str], str]:
         number = re.fullmatch(r"[+-]?[0-9]+(\.[0-9]+)?", name)
         parts = re.split(r"([0-9]+)", folded(name))
-        return (
-            not number,
-            float(name) if number else 0.0,
-            [p.zfill(24) if p.isdigit() else p for p in parts],
-            name,
-        )
+        return (not number, float(name) if number else 0.0, [p.zfill(24) if p.isdigit() else p for p in parts], name)
 
     return sorted(names, key=key)

@@ -83,9 +83,7 @@ class ScalingFit:
         """The moments as they stand."""
         fields = (self._count, self._mean, self._squares, self._binary, self._since)
         columns = [
-            Moments(
-                count=count, mean=mean, squares=squares, binary=binary, since=since if since >= 0 else None
-            )
+            Moments(count=count, mean=mean, squares=squares, binary=binary, since=since if since >= 0 else None)
             for count, mean, squares, binary, since in zip(*(field.tolist() for field in fields), strict=True)
         ]
         return Scaling(scale=self._scale, columns=tuple(columns))
@@ -100,9 +98,7 @@ class Scaler:
         self._since = np.array([np.inf if c.since is None else c.since for c in columns])
         self._mean = np.array([c.mean for c in columns])
         self._centre = np.array([0.0 if c.binary else c.mean for c in columns])
-        self._spread = np.array(
-            [1.0 if c.binary or not c.squares else (c.squares / c.count) ** 0.5 for c in columns]
-        )
+        self._spread = np.array([1.0 if c.binary or not c.squares else (c.squares / c.count) ** 0.5 for c in columns])
 
     def __call__(self, step: int, values: Floats) -> Floats:
         """Encode rows of this step, using only the moments that were frozen before it."""

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 MAX_STEPS = 1_000_000
 MAX_CLASSES = 1_000
+MAX_CLIENTS = 100_000
 
 
 class Stored(BaseModel):
@@ -80,6 +81,7 @@ class Schema(Stored):
     classes: tuple[str, ...]
     warm_up: int
     seeded: bool = False  # whether a run's seed redraws the samples
+    has_truth: bool = False  # whether each cell's concept is known
     fingerprint: str  # a digest of the samples, or of the recipe that draws them
     warnings: tuple[str, ...] = ()
     scaling: Scaling | None = None

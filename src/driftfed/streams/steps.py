@@ -1,8 +1,10 @@
 """Cells and steps: the pieces that a stream is made of."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from driftfed.arrays import Flags, Floats, Ints
@@ -39,4 +41,17 @@ class Step:
     sizes: Ints
     scored: Flags
     trained: Flags
-    concepts: Ints | None = None  # the truth, where it is known; strategies never see it
+    # The truth, where it is known. Strategies never see it.
+    concepts: Ints | None = None
+    stable: Flags | None = None  # whether the concept is that of the client's previous cell
+
+    def only(self, cells: Flags) -> "Step":
+        """The step with just these cells."""
+        if cells.all():
+            return self
+        rows = np.repeat(cells, self.sizes)
+        clients = tuple(itertools.compress(self.clients, cells))
+        concepts = None if self.concepts is None else self.concepts[cells]
+        stable = None if self.stable is None else self.stable[cells]
+        flags = self.scored[cells], self.trained[cells]
+        return Step(self.index, self.x[rows], self.y[rows], clients, self.sizes[cells], *flags, concepts, stable)

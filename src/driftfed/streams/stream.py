@@ -137,17 +137,14 @@ class Stream(ABC):
         from driftfed.streams.readers.frames import table_from_arrays
         from driftfed.streams.tables.build import stream_from_table
 
-        options = {"label": "y", "categorical": "y", "clients": clients, "step": step}
+        options: dict[str, Any] = {"label": "y", "categorical": "y", "clients": clients, "step": step}
         options |= {"client": None if client is None else "client", "time": () if time is None else "time"}
         table = table_from_arrays(x, y=y, client=client, time=time)
         return stream_from_table(table, options | {"warm_up": warm_up, "scale": scale})
 
     @staticmethod
     def from_steps(
-        steps: Iterable[Cells] | Callable[[], Iterable[Cells]],
-        *,
-        warm_up: int | None = None,
-        scale: bool = True,
+        steps: Iterable[Cells] | Callable[[], Iterable[Cells]], *, warm_up: int | None = None, scale: bool = True
     ) -> Stream:
         """Use an iterable of steps, each a mapping from a client's name to ``(x, y)`` or a `Cell`.
 

@@ -31,9 +31,7 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
 
 
 @intrinsic
-def gemm(
-    _: Any, out: Any, a: Any, turn_a: Any, b: Any, turn_b: Any, m: Any, n: Any, k: Any, keep: Any
-) -> Any:
+def gemm(_: Any, out: Any, a: Any, turn_a: Any, b: Any, turn_b: Any, m: Any, n: Any, k: Any, keep: Any) -> Any:
     """``out = keep * out + a @ b`` on row-major matrices of (m, k) and (k, n), either stored transposed."""
     flag, size = types.boolean, types.intp
     signature = types.none(out, a, flag, b, flag, size, size, size, types.float32)

@@ -25,6 +25,8 @@ from driftfed.models.dense.vectors import (
     where_positive,
 )
 
+Flag = bool | np.bool_  # a NumPy one is no literal to Numba, so both values share one compiled function
+
 BLOCK = 128  # the most samples in a block; longer batches are summed block by block
 BLAS_WEIGHTS = 8192  # a layer with so many weights goes to BLAS...
 BLAS_WIDTH = 16  # ...unless one side is narrower than this
@@ -36,20 +38,13 @@ def uses_blas(inputs: int, outputs: int) -> bool:
 
 
 @inner
-def _put(out: Pointer, at: int, value: Vector, floor: Vector, backward: bool) -> None:
+def _put(out: Pointer, at: int, value: Vector, floor: Vector, backward: Flag) -> None:
     store(out, at, where_positive(load(out, at), value) if backward else maximum(floor, value))
 
 
 @inner
 def _propagate(
-    out: Pointer,
-    w: Pointer,
-    source: Pointer,
-    units: int,
-    depth: int,
-    lanes: int,
-    floor: Vector,
-    backward: bool,
+    out: Pointer, w: Pointer, source: Pointer, units: int, depth: int, lanes: int, floor: Vector, backward: Flag
 ) -> None:
     """Forward: ``out = max(floor, w @ source + bias)``. Backward: ``out = w.T @ source`` where it was > 0."""
     unit_stride, depth_stride = (1, units) if backward else (depth, 1)
@@ -89,9 +84,7 @@ def _propagate(
 
 
 @inner
-def _add_products(
-    gradient: Pointer, delta: Pointer, source: Pointer, outputs: int, inputs: int, lanes: int
-) -> None:
+def _add_products(gradient: Pointer, delta: Pointer, source: Pointer, outputs: int, inputs: int, lanes: int) -> None:
     """``gradient += delta @ source.T``."""
     blocked = inputs - inputs % 4
     for o in range(outputs):
@@ -158,13 +151,7 @@ def forward(
 
 @inner
 def backward(
-    w_end: Pointer,
-    gradient_end: Pointer,
-    widths: Pointer,
-    depth: int,
-    lanes: int,
-    delta: Pointer,
-    spare: Pointer,
+    w_end: Pointer, gradient_end: Pointer, widths: Pointer, depth: int, lanes: int, delta: Pointer, spare: Pointer
 ) -> None:
     """Add a block's gradient, given that of the class scores in ``delta``, where `forward` left them.
 

@@ -6,18 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftfed.models.compiling import inner
-from driftfed.models.dense.vectors import (
-    LANES,
-    Pointer,
-    Vector,
-    fma,
-    load,
-    maximum,
-    shift,
-    splat,
-    sqrt,
-    store,
-)
+from driftfed.models.dense.vectors import LANES, Pointer, Vector, fma, load, maximum, shift, splat, sqrt, store
 from driftfed.models.settings import LocalTraining
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -26,10 +15,7 @@ MOMENTS = 3  # the most vectors that an optimiser keeps: Adam's two moments, and
 # `LocalTraining` as compiled code reads it. No epochs is 0.
 SETTINGS = np.dtype(
     [(name, np.float64) for name in ("lr", "momentum", "weight_decay", "proximal")]
-    + [
-        (name, np.int64)
-        for name in ("adam", "amsgrad", "restart", "moments", "batch", "local_steps", "epochs")
-    ]
+    + [(name, np.int64) for name in ("adam", "amsgrad", "restart", "moments", "batch", "local_steps", "epochs")]
 )
 
 
@@ -45,9 +31,7 @@ def as_record(s: LocalTraining) -> tuple[float, ...]:
 
 
 @inner
-def _take_gradient(
-    gradient: Pointer, w: Pointer, anchor: Pointer, at: int, decay: Vector, pull: float
-) -> Vector:
+def _take_gradient(gradient: Pointer, w: Pointer, anchor: Pointer, at: int, decay: Vector, pull: Any) -> Vector:
     """The loss's gradient plus those of weight decay and the proximal term."""
     g = fma(decay, load(w, at), load(gradient, at))
     store(gradient, at, splat(0.0))
@@ -68,14 +52,7 @@ def sgd(w: Pointer, gradient: Pointer, anchor: Pointer, velocity: Pointer, size:
 
 @inner
 def adam(
-    w: Pointer,
-    gradient: Pointer,
-    anchor: Pointer,
-    moments: Pointer,
-    size: int,
-    s: Any,
-    power1: float,
-    power2: float,
+    w: Pointer, gradient: Pointer, anchor: Pointer, moments: Pointer, size: int, s: Any, power1: float, power2: float
 ) -> None:
     """``power1`` and ``power2`` are the two betas, raised to the number of this update."""
     second, peaks = shift(moments, size), shift(moments, 2 * size)

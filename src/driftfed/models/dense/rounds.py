@@ -60,14 +60,7 @@ def _lanes(count: int) -> int:
 
 @inner
 def _loss_gradient(
-    scores: Pointer,
-    classes: int,
-    y: Pointer,
-    rows: Pointer,
-    count: int,
-    emphasis: Pointer,
-    batch: int,
-    spare: Pointer,
+    scores: Pointer, classes: int, y: Pointer, rows: Pointer, count: int, emphasis: Pointer, batch: int, spare: Pointer
 ) -> None:
     """Turn probabilities into the gradient of the batch's mean weighted cross-entropy."""
     lanes = _lanes(count)
@@ -83,7 +76,7 @@ def _loss_gradient(
 
 
 @inner
-def _train_tasks(plan: Plan, number: int, thread: int, threads: int) -> None:
+def _train_tasks(plan: Plan, number: int, thread: Any, threads: int) -> None:
     """Do one thread's part of the local training of round ``number``."""
     mode = flush_denormals()
     padded, depth = plan.weights.shape[1], len(plan.widths) - 1
@@ -143,7 +136,7 @@ def _train_tasks(plan: Plan, number: int, thread: int, threads: int) -> None:
 
 
 @inner
-def _average(plan: Plan, number: int, thread: int, threads: int) -> None:
+def _average(plan: Plan, number: int, thread: Any, threads: int) -> None:
     """Do one thread's part of the averaging. A job with no share in this round keeps its weights."""
     padded = plan.weights.shape[1]
     stretches = (padded + _STRETCH - 1) // _STRETCH
@@ -188,7 +181,7 @@ def _predict_blocks(
     models: Ints,
     out: Floats,
     space: Pointer,
-    thread: int,
+    thread: Any,
     threads: int,
 ) -> None:
     mode = flush_denormals()

@@ -38,9 +38,7 @@ class DenseTrainer:
             layers.append(Layer(f"{2 * index}.bias", (outputs,), middle, stop))
             start = stop
         if start > MAX_WEIGHTS:
-            raise InputError(
-                f"The model would have {start:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink --model."
-            )
+            raise InputError(f"The model would have {start:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink --model.")
         self.layers, self.size = tuple(layers), start
         self._widths = np.array(widths, np.int64)
         self._padded = -(-self.size // LANES) * LANES

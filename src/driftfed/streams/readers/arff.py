@@ -88,9 +88,7 @@ def _attribute(line: str) -> _Attribute:
     if kind == "string":
         return _Attribute(name, "string")
     if kind == "date":
-        return _Attribute(
-            name, "date", date_format=_date_format(_value("".join(rest)) or "yyyy-MM-dd'T'HH:mm:ss")
-        )
+        return _Attribute(name, "date", date_format=_date_format(_value("".join(rest)) or "yyyy-MM-dd'T'HH:mm:ss"))
     raise _MalformedError(f"the attribute {name!r} has the type {match[2]!r}, which is not supported")
 
 
@@ -106,9 +104,7 @@ def _sparse_row(line: str, attributes: list[_Attribute], blank: list[str | None]
             raise _MalformedError(f"the index {index} is repeated, or beyond the {len(row)} attributes")
         row[index] = _value(match[2])
         given.add(index)
-    if None in blank and (
-        lacking := [a.name for i, a in enumerate(attributes) if blank[i] is None and i not in given]
-    ):
+    if None in blank and (lacking := [a.name for i, a in enumerate(attributes) if blank[i] is None and i not in given]):
         raise _MalformedError(
             f"{lacking[0]!r} is left out, and a string or a date has no zero; write ? if it is missing"
         )
@@ -146,17 +142,11 @@ def read_arff(source: str, text: str) -> Part:
             if not line or line.startswith("%") or (blank is None and line.lower().startswith("@relation")):
                 continue
             if blank is None and line.lower().startswith("@data"):
-                blank = [
-                    a.values[0] if a.values else "0" if a.kind == "numeric" else None for a in attributes
-                ]
+                blank = [a.values[0] if a.values else "0" if a.kind == "numeric" else None for a in attributes]
             elif blank is None:
                 attributes.append(_attribute(line))
             else:
-                row = (
-                    _sparse_row(line, attributes, blank)
-                    if line[0] == "{"
-                    else list(map(_value, _split(line)))
-                )
+                row = _sparse_row(line, attributes, blank) if line[0] == "{" else list(map(_value, _split(line)))
                 if len(row) != len(attributes):
                     weighted = "; row weights are not supported" if line.endswith("}") else ""
                     raise _MalformedError(f"{len(row)} values, but {len(attributes)} attributes{weighted}")
@@ -174,8 +164,6 @@ def read_arff(source: str, text: str) -> Part:
         column, expected = _typed(attribute, written)
         if len(wrong := (column.is_null() & written.is_not_null()).arg_true()):
             value, line_number = written[wrong[0]], lines[wrong[0]]
-            raise InputError(
-                f"{source}, line {line_number}: {attribute.name!r} is {value!r}, which is not {expected}."
-            )
+            raise InputError(f"{source}, line {line_number}: {attribute.name!r} is {value!r}, which is not {expected}.")
         columns.append(column)
     return Part(source, pl.DataFrame(columns), np.array(lines, np.int64))

@@ -45,16 +45,12 @@ def _sample(source: str, text: str) -> tuple[str, int, list[Row]]:
     """The separator that gives the most rows of one width, that width, and the first rows."""
     best: tuple[int, str, int, list[Row]] | None = None
     for separator in _SEPARATORS:
-        rows = list(
-            itertools.islice(_rows(source, text[:_SAMPLE_CHARACTERS], separator, strict=False), _SAMPLE_ROWS)
-        )
+        rows = list(itertools.islice(_rows(source, text[:_SAMPLE_CHARACTERS], separator, strict=False), _SAMPLE_ROWS))
         widths = Counter(len(fields) for _, fields in rows if len(fields) > 1)
         if widths and (best is None or widths.total() > best[0]):
             best = widths.total(), separator, widths.most_common(1)[0][0], rows
     if best is None:
-        problem = (
-            "has no commas, semicolons, tabs or bars between its columns" if text.strip() else "is empty"
-        )
+        problem = "has no commas, semicolons, tabs or bars between its columns" if text.strip() else "is empty"
         raise InputError(f"{source} {problem}.")
     return best[1:]
 
@@ -106,9 +102,7 @@ def _read_regular(body: str, separator: str, names: list[str]) -> pl.DataFrame |
     return frame if frame.height == lines and not frame.select(blank.any()).item() else None
 
 
-def _read_irregular(
-    source: str, rows: Iterator[Row], names: list[str], needed: int
-) -> tuple[pl.DataFrame, list[int]]:
+def _read_irregular(source: str, rows: Iterator[Row], names: list[str], needed: int) -> tuple[pl.DataFrame, list[int]]:
     """Read row by row. A row may fall short only of unnamed columns, and run over only with empty fields."""
     schema = dict.fromkeys(names, pl.String)
     frames, lines, width = [pl.DataFrame(schema=schema)], [], len(names)

@@ -22,11 +22,7 @@ from driftfed.streams.readers.delimited import read_delimited
 from driftfed.streams.readers.table import Part, Table
 
 _ENDINGS = re.compile(r"(\.(csv|tsv|tab|txt|dat|data|arff|parquet|pq|gz|bz2|xz|zip))+$", re.IGNORECASE)
-_COMPRESSED = (
-    (rb"\x1f\x8b", gzip.decompress),
-    (rb"BZh[1-9]1AY&SY", bz2.decompress),
-    (rb"\xfd7zXZ", lzma.decompress),
-)
+_COMPRESSED = ((rb"\x1f\x8b", gzip.decompress), (rb"BZh[1-9]1AY&SY", bz2.decompress), (rb"\xfd7zXZ", lzma.decompress))
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -133,7 +129,7 @@ def read_files(paths: Sequence[str | os.PathLike[str]], header: bool | None, lab
         except _DAMAGE as error:
             raise InputError(f"{source} cannot be read: {error}") from None
         parts += [_read(name, content, header, label) for name, content in contents]
-    shared = os.path.commonprefix([bare_name(source) for source in sources])
+    shared = os.path.commonprefix([bare_name(source) for source in sources])  # noqa: RUF071
     if len(sources) > 1:  # keep whole words only
         shared = re.sub(r"[\W_]*[^\W_]*$", "", shared)
     return Table(parts, shared or Path(sources[0]).resolve().parent.name or "table")

@@ -38,10 +38,7 @@ def _aligned(part: Part, first: Part) -> pl.DataFrame:
         {c: spelling.pop(folded(c)) for c in frame.columns if c not in wanted and folded(c) in spelling}
     )
     if set(frame.columns) != set(wanted):
-        lacks, adds = (
-            [c for c in wanted if c not in frame.columns],
-            [c for c in frame.columns if c not in wanted],
-        )
+        lacks, adds = ([c for c in wanted if c not in frame.columns], [c for c in frame.columns if c not in wanted])
         changes = [f"{verb} {listing(map(repr, c))}" for verb, c in (("lacks", lacks), ("adds", adds)) if c]
         raise InputError(
             f"The columns of {part.source} differ from those of {first.source}: it {' and '.join(changes)}."
@@ -79,9 +76,7 @@ class Table:
         bounds = bounds_of(self.sizes)
         part = int(np.searchsorted(bounds, row, side="right")) - 1
         within, lines = row - bounds[part], self._lines[part]
-        return f"{self.sources[part]}, " + (
-            f"row {within} (from 0)" if lines is None else f"line {lines[within]}"
-        )
+        return f"{self.sources[part]}, " + (f"row {within} (from 0)" if lines is None else f"line {lines[within]}")
 
     def lookup(self, column: str | int) -> str | None:
         """The column of this name, in any letter case, or else at this position."""

@@ -14,10 +14,10 @@ from driftfed.streams.readers.files import read_files
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.readers.table import Table
 from driftfed.streams.scaling import Scaler, ScalingFit, warm_up_steps
-from driftfed.streams.schema import Scaling, Schema, TableLayout
+from driftfed.streams.schema import MAX_CLIENTS, Scaling, Schema, TableLayout
 from driftfed.streams.steps import Step
 from driftfed.streams.stream import Stream
-from driftfed.streams.tables.clients import MAX_CLIENTS, clients_by_file, clients_in_turn
+from driftfed.streams.tables.clients import clients_by_file, clients_in_turn
 from driftfed.streams.tables.clock import read_timeline
 from driftfed.streams.tables.features import Features, read_features
 from driftfed.streams.tables.labels import find_label, read_classes
@@ -32,13 +32,7 @@ class TableStream(Stream):
         self, schema: Schema, scaler: Scaler, features: Features, y: Ints, clients: Ints, bounds: Ints
     ) -> None:
         self.schema = schema
-        self._scaler, self._features, self._y, self._clients, self._bounds = (
-            scaler,
-            features,
-            y,
-            clients,
-            bounds,
-        )
+        self._scaler, self._features, self._y, self._clients, self._bounds = (scaler, features, y, clients, bounds)
 
     def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         for index in range(start, self.schema.steps):
@@ -61,9 +55,7 @@ def _open(source: Any, options: TableOptions) -> Table:
         return source
     if (table := table_from_frame(source)) is not None:
         return table
-    paths = (
-        list(source) if isinstance(source, Sequence | Iterator) and not isinstance(source, str) else [source]
-    )
+    paths = list(source) if isinstance(source, Sequence | Iterator) and not isinstance(source, str) else [source]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError(
             f"A table is a path, a list of paths, or a Polars or pandas frame, not {type(source).__name__}."
@@ -73,21 +65,14 @@ def _open(source: Any, options: TableOptions) -> Table:
 
 def _find_all(table: Table, given: Sequence[str | int], option: str) -> list[str]:
     """The named columns. An entry that is no column's name may list several, with commas between."""
-    entries = [
-        part for c in given for part in ([c] if table.lookup(c) or isinstance(c, int) else c.split(","))
-    ]
+    entries = [part for c in given for part in ([c] if table.lookup(c) or isinstance(c, int) else c.split(","))]
     return list(dict.fromkeys(table.find(entry, option) for entry in entries))
 
 
 def _feature_columns(table: Table, options: TableOptions, label: str, placing: list[str]) -> list[str]:
-    named, dropped = (
-        _find_all(table, options.features, "--features"),
-        _find_all(table, options.drop, "--drop"),
-    )
+    named, dropped = (_find_all(table, options.features, "--features"), _find_all(table, options.drop, "--drop"))
     if label in named or label in placing:
-        raise InputError(
-            f"The column {label!r} is the label, so it cannot also be a feature, the client or the time."
-        )
+        raise InputError(f"The column {label!r} is the label, so it cannot also be a feature, the client or the time.")
     columns = named or [column for column in table.columns if column != label and column not in placing]
     return [column for column in columns if column not in dropped]
 
@@ -107,9 +92,9 @@ def _shape_notes(steps: Ints, clients: Ints, sizes: Ints, warm_up: int | None) -
     if filled < len(sizes) / 2:
         yield f"Only {filled:,} of the {len(sizes):,} steps hold rows. Check --step, and the first and last times."
     if len(np.unique(clients)) > 2 and len(run_bounds(steps, clients)) - 1 < filled + len(np.unique(clients)):
-        yield "The clients come one after another and hardly share a step. If the rows are sorted by client, give --time."
+        yield "The clients hardly share a step. If the rows are sorted by client, give --time."
     if warm_up is not None and sizes[:warm_up].sum() > sizes.sum() / 2:
-        yield f"The warm-up takes {counted(warm_up, 'step')} of {len(sizes):,}, so few rows are scored. Shorten it with --warm-up."
+        yield f"The warm-up takes {warm_up:,} of the {len(sizes):,} steps, so few rows are scored. Shorten --warm-up."
 
 
 def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
@@ -125,13 +110,7 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
     classes = read_classes(values, label)
 
     # "NA" may well name a site, so only an empty field is no client.
-    owners = (
-        clients_by_file(table)
-        if options.client_per_file
-        else None
-        if client is None
-        else values.names(client, ())
-    )
+    owners = clients_by_file(table) if options.client_per_file else None if client is None else values.names(client, ())
     placed = np.ones(table.height, np.bool_) if owners is None else owners.codes >= 0
     timeline = read_timeline(values, time, options.step, options.time_format, placed, options.client_per_file)
     owners = owners or clients_in_turn(table, options.clients or 1, timeline.rows)
@@ -153,16 +132,10 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
         notes.append(f"Left out for want of a label: {counted(unlabelled, 'row')}, the first at {first}.")
     if unplaced:
         first = table.where(int(np.setdiff1d(np.arange(table.height), timeline.rows)[0]))
-        notes.append(
-            f"Left out for want of a client or a time: {counted(unplaced, 'row')}, the first at {first}."
-        )
-    if idle := [
-        name for name, m in zip(features.number_names, scaling.columns, strict=True) if m.since is None
-    ]:
-        if options.scale:
-            notes.append(
-                f"No use is made of columns that are constant or nearly empty: {listing(map(repr, idle), 6)}."
-            )
+        notes.append(f"Left out for want of a client or a time: {counted(unplaced, 'row')}, the first at {first}.")
+    idle = [name for name, m in zip(features.number_names, scaling.columns, strict=True) if m.since is None]
+    if idle and options.scale:
+        notes.append(f"No use is made of columns that are constant or nearly empty: {listing(map(repr, idle), 6)}.")
     notes += _shape_notes(steps, clients, sizes, warm_up if options.warm_up is None else None)
 
     digest = hashlib.blake2b(digest_size=16)

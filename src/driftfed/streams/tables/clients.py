@@ -12,8 +12,6 @@ from driftfed.streams.readers.files import bare_name
 from driftfed.streams.readers.table import Table
 from driftfed.streams.tables.values import Names
 
-MAX_CLIENTS = 100_000
-
 
 def _file_names(sources: Sequence[str]) -> list[str]:
     """Each file's bare name or, where two are alike, its path from the folder that holds them all."""

@@ -18,14 +18,7 @@ _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
 _MONTHS = {"mo": 1, "month": 1, "q": 3, "quarter": 3, "y": 12, "year": 12}
 _MICROSECONDS = {"s": _SECOND, "second": _SECOND, "min": 60 * _SECOND, "minute": 60 * _SECOND}
-_MICROSECONDS |= {
-    "h": _DAY // 24,
-    "hour": _DAY // 24,
-    "d": _DAY,
-    "day": _DAY,
-    "w": 7 * _DAY,
-    "week": 7 * _DAY,
-}
+_MICROSECONDS |= {"h": _DAY // 24, "hour": _DAY // 24, "d": _DAY, "day": _DAY, "w": 7 * _DAY, "week": 7 * _DAY}
 _FIELDS = ("year", "month", "day", "hour", "minute", "second")
 
 
@@ -75,14 +68,10 @@ def _from_fields(values: Values, fields: list[pl.Series]) -> pl.Series:
     frame = pl.DataFrame(fields)
     rest = [pl.lit(text) for text in ("", "01", "01", "00", "00", "00")[len(fields) :]]
     parts = [pl.nth(i).cast(pl.String).str.strip_suffix(".0").str.zfill(2) for i in range(len(fields))] + rest
-    return read_dates(
-        frame.select(pl.format("{}-{}-{} {}:{}:{}", *parts)).to_series(), None, values.table.where
-    )
+    return read_dates(frame.select(pl.format("{}-{}-{} {}:{}:{}", *parts)).to_series(), None, values.table.where)
 
 
-def _read_times(
-    values: Values, columns: Sequence[str], pattern: str | None, dates_needed: bool
-) -> list[pl.Series]:
+def _read_times(values: Values, columns: Sequence[str], pattern: str | None, dates_needed: bool) -> list[pl.Series]:
     """Keys that order the rows: one of Int64 microseconds since 1970, or else the columns' own numbers."""
     first = values.table.columns[columns[0]]
     if len(columns) == 1 and first.dtype in (pl.Date, pl.Datetime):
@@ -92,19 +81,13 @@ def _read_times(
             numbers.sort(key=lambda field: _FIELDS.index(folded(field.name)))
             named = [folded(field.name) for field in numbers]
             if dates_needed and len(named) > 1 and named != list(_FIELDS[: len(named)]):
-                raise InputError(
-                    f"--time {listing(columns)} makes no date: it needs {listing(_FIELDS[: len(named)])}."
-                )
+                raise InputError(f"--time {listing(columns)} makes no date: it needs {listing(_FIELDS[: len(named)])}.")
         if not dates_needed:
             return numbers
         if len(numbers) > 1 or not numbers[0].drop_nulls().is_between(1e7, 3e7).all():  # not like 20240131
             return [_from_fields(values, numbers)]
     texts = pl.DataFrame([values.text(column, MISSING_NUMBER) for column in columns])
-    return [
-        read_dates(
-            texts.select(pl.concat_str(pl.all(), separator=" ")).to_series(), pattern, values.table.where
-        )
-    ]
+    return [read_dates(texts.select(pl.concat_str(pl.all(), separator=" ")).to_series(), pattern, values.table.where)]
 
 
 def _origin(first: int, unit: str, length: int) -> int:
@@ -125,9 +108,7 @@ def _names(unit: str, length: int, origin: int, steps: int) -> tuple[str, ...]:
         return tuple(map(str, starts.tolist()))
     if unit == "months":
         return tuple(
-            starts.astype("datetime64[M]")
-            .astype("datetime64[M]" if length % 12 else "datetime64[Y]")
-            .astype(str)
+            starts.astype("datetime64[M]").astype("datetime64[M]" if length % 12 else "datetime64[Y]").astype(str)
         )
     precision = "D" if length % _DAY == 0 else "m" if length % (60 * _SECOND) == 0 else "s"
     return tuple(
@@ -149,12 +130,7 @@ def _whole_numbers(values: Values, keys: list[pl.Series], rows: Ints) -> Ints:
 
 
 def read_timeline(
-    values: Values,
-    columns: Sequence[str],
-    step: str | int | None,
-    pattern: str | None,
-    placed: Flags,
-    in_turn: bool,
+    values: Values, columns: Sequence[str], step: str | int | None, pattern: str | None, placed: Flags, in_turn: bool
 ) -> Timeline:
     """Put the ``placed`` rows in order and cut them into steps.
 

@@ -86,19 +86,10 @@ def read_dates(text: pl.Series, pattern: str | None, where: Where) -> pl.Series:
 
     parts = text.str.replace_all(r"\s", " ").str.extract_groups(_PARTS).struct.unnest()
     half = pl.col("half").str.to_lowercase()
-    wrong = (
-        parts.select((number("hour") > 24) | (half.is_not_null() & (number("hour") > 12)))
-        .to_series()
-        .arg_true()
-    )
+    wrong = parts.select((number("hour") > 24) | (half.is_not_null() & (number("hour") > 12))).to_series().arg_true()
     if len(wrong):
         raise InputError(f"{where(wrong[0])}: the time {text[wrong[0]]!r} has no such hour.")
     hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "pm"))
-    zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(
-        -1
-    ).otherwise(1)
+    zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
-    return (
-        _read_days(parts["date"], text, where)
-        + parts.select((seconds * 1e6).round().cast(pl.Int64)).to_series()
-    )
+    return _read_days(parts["date"], text, where) + parts.select((seconds * 1e6).round().cast(pl.Int64)).to_series()

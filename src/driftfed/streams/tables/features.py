@@ -27,9 +27,7 @@ class Features:
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each encoded feature."""
-        return self.number_names + tuple(
-            f"{c}={name}" for c, names in self.categories.items() for name in names
-        )
+        return self.number_names + tuple(f"{c}={name}" for c, names in self.categories.items() for name in names)
 
     def encode(self, scaler: Scaler, step: int, rows: slice) -> Floats:
         """Scaled numbers, then a 0 or 1 for each category. A missing category is all zeros."""
@@ -42,9 +40,7 @@ class Features:
         return x
 
 
-def read_features(
-    values: Values, columns: Sequence[str], rows: Ints, labels: Ints, clients: Ints
-) -> Features:
+def read_features(values: Values, columns: Sequence[str], rows: Ints, labels: Ints, clients: Ints) -> Features:
     """Read these columns at these rows, noting any that is left out or suspect."""
     notes = values.table.notes
     numbers: dict[str, Floats] = {}
@@ -58,9 +54,7 @@ def read_features(
             narrow = read.astype(np.float32)
             numbers[column] = narrow if np.array_equal(narrow, read, equal_nan=True) else read
             if is_identifier(column, read, clients):
-                notes.append(
-                    f"{column!r} looks like an identifier: it numbers the rows and describes none. {drop}"
-                )
+                notes.append(f"{column!r} looks like an identifier: it numbers the rows and describes none. {drop}")
                 continue
         else:
             distinct = values.text(column).n_unique()

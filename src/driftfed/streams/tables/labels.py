@@ -14,12 +14,7 @@ from driftfed.streams.schema import MAX_CLASSES, Label
 from driftfed.streams.tables.values import Names, Values
 
 _COMPARISON = re.compile(r"(.+?)\s*(>=|<=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")
-_OPERATORS = {
-    ">": (operator.gt, "<="),
-    ">=": (operator.ge, "<"),
-    "<": (operator.lt, ">="),
-    "<=": (operator.le, ">"),
-}
+_OPERATORS = {">": (operator.gt, "<="), ">=": (operator.ge, "<"), "<": (operator.lt, ">="), "<=": (operator.le, ">")}
 _MANY_CODES = 30  # more distinct whole numbers than this are taken for a measurement
 _FEW = 10
 
@@ -34,9 +29,7 @@ def find_label(table: Table, given: str | int) -> Label:
 
 def _refuse_continuous(column: str, present: Floats, distinct: Floats) -> None:
     fractional = (distinct != np.round(distinct)).any()
-    if len(distinct) > _MANY_CODES or (
-        len(distinct) > _FEW and (fractional or 2 * len(distinct) > len(present))
-    ):
+    if len(distinct) > _MANY_CODES or (len(distinct) > _FEW and (fractional or 2 * len(distinct) > len(present))):
         raise InputError(
             f"The label {column!r} is continuous ({len(distinct):,} values from {distinct[0]:g} to {distinct[-1]:g}), "
             f"and driftfed predicts classes. Make two with a threshold, in the form 'COL>75': "
@@ -48,7 +41,7 @@ def _refuse_continuous(column: str, present: Floats, distinct: Floats) -> None:
 def read_classes(values: Values, label: Label) -> Names:
     """The classes, and each row's. The class that meets a comparison is the second."""
     column = label.column
-    if label.comparison:
+    if label.comparison and label.threshold is not None:
         if (numbers := values.parsed(column)) is None:
             raise InputError(f"--label compares {column!r} with a number, but the column holds text.")
         compare, opposite = _OPERATORS[label.comparison]

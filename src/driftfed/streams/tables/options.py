@@ -48,9 +48,7 @@ class TableOptions(BaseModel):
                 "Say where the clients come from, with one of --client COL, --clients N and --client-per-file."
             )
         if not self.time and self.step is None:
-            raise ValueError(
-                "Say where the steps come from: --time COL with a --step such as 1mo, or --step ROWS."
-            )
+            raise ValueError("Say where the steps come from: --time COL with a --step such as 1mo, or --step ROWS.")
         if self.time_format and not self.time:
             raise ValueError("--time-format needs --time COL.")
         return self

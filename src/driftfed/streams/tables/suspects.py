@@ -19,9 +19,7 @@ def is_identifier(name: str, numbers: Floats, clients: Ints) -> bool:
     """Whether these are whole numbers that a client never repeats, and that count rows or are named an id."""
     if len(numbers) < _FEWEST_ROWS or not (numbers == np.round(numbers)).all():
         return False
-    if len(np.unique(head := numbers[:_SAMPLE_ROWS][clients[:_SAMPLE_ROWS] == clients[0]])) < 0.99 * len(
-        head
-    ):
+    if len(np.unique(head := numbers[:_SAMPLE_ROWS][clients[:_SAMPLE_ROWS] == clients[0]])) < 0.99 * len(head):
         return False
     order = np.lexsort([numbers, clients])
     if ((np.diff(numbers[order]) == 0) & (np.diff(clients[order]) == 0)).mean() > 0.01:

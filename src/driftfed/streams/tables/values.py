@@ -16,7 +16,19 @@ from driftfed.streams.scaling import LARGEST
 
 MISSING = ("na", "n/a", "nan", "null", "?", "#n/a", "<na>", "\\n", "nat")
 # These are missing among numbers, but may be real names among text.
-MISSING_NUMBER = (*MISSING, "none", "nil", "missing", "unknown", "n.a.", "-", "--", "\u2013", "\u2014", ".")
+MISSING_NUMBER: tuple[str, ...] = (
+    *MISSING,
+    "none",
+    "nil",
+    "missing",
+    "unknown",
+    "n.a.",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+)
 MISSING_NUMBER += ("#div/0!", "#value!", "#num!", "#null!", "#ref!")
 
 _GAP = r"[ '\u2019\u00a0\u202f\u2009]"
@@ -59,14 +71,10 @@ def _mark_shown(text: pl.Series) -> str | None:
 class Values:
     """Reads a table's columns. What it had to decide is added to the table's notes."""
 
-    def __init__(
-        self, table: Table, categorical: Collection[str], missing: Sequence[str], decimal: str | None
-    ) -> None:
+    def __init__(self, table: Table, categorical: Collection[str], missing: Sequence[str], decimal: str | None) -> None:
         self.table, self.categorical = table, categorical
         self._missing = [word.strip().lower() for word in missing]
-        self._sentinels = (
-            pl.Series(self._missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-        )
+        self._sentinels = pl.Series(self._missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
         self._decimal = decimal
 
     def text(self, column: str, missing: Sequence[str] = ()) -> pl.Series:
@@ -112,11 +120,7 @@ class Values:
         numbers = text.replace_strict(written, distinct, default=None, return_dtype=pl.Float64)
         wrong = (numbers.is_null() & text.is_not_null()).arg_true()
         if not len(wrong):  # "none" and "-" alone make a column of names, not one of missing numbers
-            return (
-                self._finite(column, numbers)
-                if len(written) or not self.text(column, MISSING).count()
-                else None
-            )
+            return self._finite(column, numbers) if len(written) or not self.text(column, MISSING).count() else None
         if numbers.count() < _NUMERIC_SHARE * text.count() and distinct.count() < max(
             20, _NUMERIC_SHARE * len(distinct)
         ):
@@ -133,9 +137,7 @@ class Values:
         exact = column in self.categorical or isinstance(self.table.columns[column].dtype, pl.Enum)
         text = self.text(column, missing)
         spellings: dict[str, list[str]] = defaultdict(list)
-        counts = (
-            text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
-        )
+        counts = text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
         for spelling in counts["name"]:
             spellings[spelling if exact else folded(spelling)].append(spelling)
         groups = {group[0]: group for group in spellings.values()}
@@ -156,9 +158,7 @@ class Values:
     @cached_property
     def _table_mark(self) -> str | None:
         """The decimal mark that the table's first rows show, if they show only one."""
-        heads = (
-            column.head(_SAMPLE_ROWS) for column in self.table.columns.values() if column.dtype == pl.String
-        )
+        heads = (column.head(_SAMPLE_ROWS) for column in self.table.columns.values() if column.dtype == pl.String)
         samples = [head.str.strip_chars().filter(head.str.contains(r"\d[.,]\d")).unique() for head in heads]
         marks = {_mark_shown(_without_units(sample)) for sample in samples if len(sample)} - {None}
         return marks.pop() if len(marks) == 1 else None
@@ -166,9 +166,7 @@ class Values:
     def _mark(self, column: str, text: pl.Series, bare: pl.Series) -> str:
         if mark := self._decimal or _mark_shown(bare) or self._table_mark:
             return mark
-        doubtful = (
-            text.str.contains(",", literal=True) & _without_units(text).str.contains(_EITHER)
-        ).arg_true()
+        doubtful = (text.str.contains(",", literal=True) & _without_units(text).str.contains(_EITHER)).arg_true()
         if len(doubtful) and _parse(bare, ".").count() >= _NUMERIC_SHARE * len(bare):
             raise InputError(
                 f"{self.table.where(doubtful[0])}: {column!r} is {text[doubtful[0]]!r}, and nothing shows whether "

@@ -1,0 +1,236 @@
+"""The clients as a strategy sees them during one step."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from driftfed.arrays import Flags, Floats, Ints
+from driftfed.errors import DivergenceError, InputError
+from driftfed.federation.assignment import Assignment, Key, Mixtures, Pool, mixtures_for
+from driftfed.federation.cells import Cells
+from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
+from driftfed.federation.settings import Training
+from driftfed.federation.simulator import Rounds, Simulator
+from driftfed.federation.tasks import Tasks, split
+from driftfed.models.settings import LocalTraining
+from driftfed.models.trainer import Layer, Trained
+from driftfed.randomness import digest, generator, mixed
+
+LARGEST_WEIGHT = 1e8  # no sane training gets here, and float32 products soon overflow beyond
+
+
+@dataclass
+class Ledger:
+    """What one step cost, and what the strategy had to say in it."""
+
+    updates: int = 0
+    models_sent: int = 0  # vectors of weights, in either direction
+    events: list[tuple[str, list[str], dict[str, Any]]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What stays the same throughout a run."""
+
+    clients: Simulator
+    training: Training
+    classes: int
+    features: int
+    seed: int
+
+    @cached_property
+    def local(self) -> LocalTraining:
+        return self.training.local()
+
+
+@lru_cache(maxsize=256)
+def _overridden(settings: LocalTraining, changes: tuple[tuple[str, Any], ...]) -> LocalTraining:
+    return settings.changed(**dict(changes))
+
+
+def checked_weights(key: Key, weights: Any, size: int) -> Floats:
+    """Refuse anything but a flat vector of the model's size, under a key that can be stored."""
+    if not isinstance(key, int | str | np.integer):
+        raise InputError(f"A model's key must be a whole number or text, not {key!r}.")
+    if not isinstance(weights, np.ndarray) or weights.shape != (size,):
+        found = f"shaped {weights.shape}" if isinstance(weights, np.ndarray) else f"a {type(weights).__name__}"
+        raise InputError(f"The weights of the model {key!r} must be a flat array of {size:,} numbers, not {found}.")
+    return weights
+
+
+def stacked(pool: Pool, predictors: Sequence[Mixtures], size: int) -> tuple[Floats, list[Mixtures]]:
+    """The weights that these predictors use, as one matrix, and the predictors renumbered to match."""
+    used = np.zeros(len(pool) + 1, np.bool_)
+    for mixtures in predictors:
+        used[mixtures.members] = True
+    chosen = [
+        checked_weights(*item, size) for item, wanted in zip(pool.items(), used[:-1].tolist(), strict=True) if wanted
+    ]
+    weights = np.array(chosen, np.float32).reshape(-1, size)
+    if not np.isfinite(weights).all():
+        raise DivergenceError("The pool holds weights that are not finite. Lower the strategy's own learning rate.")
+    places = np.cumsum(used) - 1
+    places[-1] = -1
+    return weights, [mixtures._replace(members=places[mixtures.members]) for mixtures in predictors]
+
+
+class Federation:
+    """A strategy's only way to the data: three batched verbs, whose arguments and results are plain arrays.
+
+    The verbs are `summarise`, `evaluate` and `train` (or `train_locally`). One call covers all clients.
+    A strategy is handed a federation; it never builds one.
+
+    Attributes
+    ----------
+    step
+        The newest step whose labels have arrived, or -1 in `Strategy.init`.
+    clients
+        The names of all clients seen so far. Everywhere else a client is its position here.
+    cells
+        All cells in the clients' memories, ordered by step and then by client.
+    features, classes
+        How many there are.
+    training
+        The shared settings, such as ``training.rounds`` and ``training.lr``.
+    layers
+        The ``name``, ``shape``, ``start`` and ``stop`` of each tensor in a flat vector of weights.
+    """
+
+    def __init__(self, setting: Setting, ledger: Ledger) -> None:
+        self._setting, self._ledger, self._clients = setting, ledger, setting.clients
+        self._rounds_done: dict[Key, int] = {}
+        self._size = setting.clients.trainer.size
+        memory = setting.clients.memory
+        self.step: int = memory.step
+        self.clients: tuple[str, ...] = tuple(memory.positions)
+        self.cells: Cells = memory.cells
+        self.features: int = setting.features
+        self.classes: int = setting.classes
+        self.training: Training = setting.training
+        self.layers: tuple[Layer, ...] = setting.clients.trainer.layers
+
+    def recent(self, steps: int | None) -> Cells:
+        """The cells of the last so many steps, or all of them for None."""
+        if steps is None:
+            return self.cells
+        return self.cells[np.searchsorted(self.cells.step, self.step - steps, side="right") :]
+
+    @property
+    def new_cells(self) -> Cells:
+        """The cells that arrived at this step. There is at least one in every call of `Strategy.step`."""
+        return self.recent(1)
+
+    def initial_weights(self, index: int = 0) -> Floats:
+        """Untrained weights. The same index gives the same ones throughout a run, whatever the strategy."""
+        return self._clients.trainer.initial_weights(generator(self._setting.seed, "weights", index))
+
+    def rng(self, *purpose: int | str) -> np.random.Generator:
+        """Random numbers that depend only on the run's seed, the step and the purpose."""
+        return generator(self._setting.seed, "strategy", self.step, *purpose)
+
+    def record(self, kind: str, clients: Iterable[int] = (), **evidence: Any) -> None:
+        """Note a decision, such as a ``"split"``, with the clients it concerns and the numbers behind it."""
+        self._ledger.events.append((str(kind), [self.clients[client] for client in clients], evidence))
+
+    def summarise(self, cells: Cells) -> Summary:
+        """Count the classes and sum the features of each cell."""
+        return self._clients.summarise(_checked_cells(cells))
+
+    def evaluate(
+        self,
+        pool: Pool,
+        cells: Cells,
+        assignments: Sequence[Assignment] | None = None,
+        *,
+        confusion: bool = False,
+        paired: bool = False,
+    ) -> Evaluation:
+        """Score each model of the pool on each cell or, if they are given, each assignment over the pool."""
+        cells = _checked_cells(cells)
+        if assignments is None:
+            whole = np.ones((len(cells), 1), np.float32)
+            predictors = [Mixtures(np.full((len(cells), 1), model), whole, False) for model in range(len(pool))]
+            self._ledger.models_sent += len(pool) * len(np.unique(cells.client))
+        else:
+            predictors = [mixtures_for(assignment, pool, cells.client) for assignment in assignments]
+            sent = [(p.members * len(self.clients) + cells.client[:, None])[p.members >= 0] for p in predictors]
+            self._ledger.models_sent += len(np.unique(np.concatenate(sent))) if sent else 0
+        weights, predictors = stacked(pool, predictors, self._size)
+        return self._clients.evaluate(weights, predictors, cells, confusion, paired)
+
+    def train(self, jobs: Iterable[Job], rounds: int | None = None) -> dict[Key, Floats]:
+        """Run rounds of local training and averaging, and return each job's weights by its key.
+
+        ``rounds`` is ``training.rounds`` by default. R calls of one round equal one call of R rounds.
+        """
+        if rounds is not None and (not isinstance(rounds, int | np.integer) or rounds < 0):
+            raise InputError(f"rounds must be a whole number of 0 or more, not {rounds!r}.")
+        if not (jobs := self._checked_jobs(jobs)):
+            return {}
+        trained, _, _ = self._run(jobs, self.training.rounds if rounds is None else rounds)
+        return {job.key: weights.copy() for job, weights in zip(jobs, trained.averaged, strict=True)}
+
+    def train_locally(self, jobs: Iterable[Job]) -> dict[Key, LocalModels]:
+        """Run one round, and return each client's own weights as well as their average."""
+        if not (jobs := self._checked_jobs(jobs)):
+            return {}
+        trained, tasks, active = self._run(jobs, 1)
+        models = {}
+        for index, job in enumerate(jobs):
+            start, stop = tasks.task_bounds[index : index + 2]
+            own = start + np.flatnonzero(active[0, start:stop])
+            local = tasks.clients[own], trained.local[own], tasks.shares[own], trained.updates[own]
+            models[job.key] = LocalModels(*local, average=trained.averaged[index].copy())
+        return models
+
+    def _checked_jobs(self, given: Iterable[Job]) -> list[Job]:
+        jobs = list(given) if isinstance(given, Iterable) else None
+        if jobs is None or not all(isinstance(job, Job) for job in jobs):
+            raise InputError("Training takes a list of jobs, as in train([Job(key, weights, cells)]).")
+        keys: set[Key] = set()
+        for job in jobs:
+            checked_weights(job.key, job.weights, self._size)
+            _checked_cells(job.cells)
+            if job.key in keys:
+                raise InputError(f"Two jobs have the key {job.key!r}.")
+            keys.add(job.key)
+        return jobs
+
+    def _run(self, jobs: list[Job], rounds: int) -> tuple[Trained, Tasks, Flags]:
+        keys, local = [job.key for job in jobs], self._setting.local
+        settings = [_overridden(local, tuple(job.settings.items())) if job.settings else local for job in jobs]
+        first_round = np.array([self._rounds_done.get(key, 0) for key in keys], np.int64)
+        self._rounds_done.update(zip(keys, (first_round + rounds).tolist(), strict=True))
+        tasks = split(jobs, len(self.clients))
+        active = self._taking_part(np.arange(rounds)[:, None] + first_round[tasks.jobs], tasks.clients)
+        trained = self._clients.train(Rounds(tasks, active, keys, [job.weights for job in jobs], settings, first_round))
+        if not np.abs(trained.averaged).max() < LARGEST_WEIGHT:
+            used = settings[int(np.argmin((np.abs(trained.averaged) < LARGEST_WEIGHT).all(axis=1)))]
+            raise DivergenceError(
+                f"Training diverged: the weights grew out of range. Lower --lr from {used.lr:g}, "
+                f"say to {used.lr / 10:g}. If the features are not scaled, scale them."
+            )
+        self._ledger.updates += int(trained.updates.sum())
+        self._ledger.models_sent += 2 * int(np.count_nonzero(active))
+        return trained, tasks, active
+
+    def _taking_part(self, numbers: Ints, clients: Ints) -> Flags:
+        """Whether each client is drawn for the round of this number, from among all that hold samples."""
+        if self.training.participation == 1 or not numbers.size:
+            return np.ones(numbers.shape, np.bool_)
+        holders, tokens = np.unique(self.cells.client), self._clients.memory.tokens
+        count, first = max(1, round(self.training.participation * len(holders))), int(numbers.min())
+        drawn = np.zeros((int(numbers.max()) + 1 - first, len(self.clients)), np.bool_)
+        for number, row in enumerate(drawn, start=first):
+            lots = mixed(tokens[holders], digest(self._setting.seed, "participation", self.step, number))
+            row[holders[np.argsort(lots)[:count]]] = True
+        return drawn[numbers - first, clients]
+
+
+def _checked_cells(cells: Cells) -> Cells:
+    if not isinstance(cells, Cells):
+        raise InputError(f"Expected cells chosen from federation.cells, not a {type(cells).__name__}.")
+    return cells

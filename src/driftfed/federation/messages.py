@@ -1,0 +1,120 @@
+"""What a strategy asks of the federation, and what it is told."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from driftfed.arrays import Floats, Ints
+from driftfed.federation.assignment import Key
+from driftfed.federation.cells import Cells
+from driftfed.federation.codec import plain
+
+
+@plain
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One model to train. Every client that holds any of the cells takes part.
+
+    Parameters
+    ----------
+    key
+        Names the job within a step. Its rounds are numbered, and its optimiser state is kept, by key.
+    weights
+        Where training starts.
+    cells
+        What it trains on.
+    cell_weights
+        For each cell, how likely each of its samples is to be drawn. By default all are alike.
+    client_weights
+        For each of `Federation.clients`, its weight in the average. By default that is its number of
+        samples, each counted by its cell's weight.
+    settings
+        Overrides of the clients' training settings, such as ``{"lr": 0.1, "proximal": 0.01}``.
+    """
+
+    key: Key
+    weights: Floats
+    cells: Cells
+    cell_weights: Floats | None = None
+    client_weights: Floats | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@plain
+@dataclass(frozen=True, eq=False)
+class LocalModels:
+    """What the clients return from one round of a job, with a row for each that took part.
+
+    Attributes
+    ----------
+    clients
+        Positions in `Federation.clients`, in rising order.
+    weights
+        Each client's weights after its local training.
+    shares
+        Its weight in the job's average, not normalised.
+    updates
+        The optimiser steps that it made.
+    average
+        What `Federation.train` would have returned: the job's own weights if no client took part.
+    """
+
+    clients: Ints
+    weights: Floats
+    shares: Floats
+    updates: Ints
+    average: Floats
+
+
+@plain
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Sums over the samples of some cells, with a row for each cell.
+
+    Attributes
+    ----------
+    class_counts
+        The samples of each class.
+    sums, squares
+        The sum of each feature, and that of its square.
+    """
+
+    class_counts: Ints
+    sums: Floats
+    squares: Floats
+
+
+@plain
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Sums over the samples of some cells, shaped (predictors, cells) unless stated.
+
+    Attributes
+    ----------
+    samples
+        How many were scored, shaped (cells,).
+    correct
+        How many were given the right class.
+    log_loss, brier
+        Minus the log of the true class's probability; the squared error summed over classes.
+    miss
+        The square of the probability that was not given to the true class.
+    confusion
+        If asked for, counts by (predictor, cell, true class, predicted class).
+    wins
+        If asked for, ``wins[i, j, cell]`` counts the samples that predictor i gets right and j wrong.
+    """
+
+    samples: Ints
+    correct: Ints
+    log_loss: Floats
+    brier: Floats
+    miss: Floats
+    confusion: Ints | None = None
+    wins: Ints | None = None
+
+    @property
+    def accuracy(self) -> Floats:
+        """The share of each cell that each predictor gets right."""
+        return self.correct / np.maximum(self.samples, 1)

@@ -1,0 +1,115 @@
+"""All clients' work, done in this process."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftfed.arrays import Flags, Floats, Ints, bounds_of
+from driftfed.federation.assignment import Key, Mixtures
+from driftfed.federation.cells import Cells
+from driftfed.federation.memory import Memory
+from driftfed.federation.messages import Evaluation, Summary
+from driftfed.federation.settings import Training
+from driftfed.federation.tally import count_by_cell, tally
+from driftfed.federation.tasks import Tasks
+from driftfed.models.settings import LocalTraining
+from driftfed.models.trainer import Trained, Trainer, Work
+from driftfed.randomness import digest
+from driftfed.streams.schema import Schema
+
+
+class Rounds(NamedTuple):
+    """Some rounds of training to be done."""
+
+    tasks: Tasks
+    active: Flags  # (rounds, tasks)
+    # For each job
+    keys: Sequence[Key]
+    weights: Sequence[Floats]
+    settings: Sequence[LocalTraining]
+    first_round: Ints
+
+
+def mixture_probabilities(
+    trainer: Trainer, pool: Floats, mixtures: Mixtures, x: Floats, rows: Ints, bounds: Ints
+) -> Floats:
+    """Class probabilities of ``x[rows]``, each run of rows under its own mixture."""
+    total: Floats | None = None
+    for members, weights in zip(mixtures.members.T, mixtures.weights.T, strict=True):
+        part = trainer.predict(pool, x, rows, bounds, np.ascontiguousarray(members))
+        if mixtures.vote:
+            part = np.eye(part.shape[1], dtype=np.float32)[part.argmax(axis=1)]
+        if mixtures.members.shape[1] > 1:
+            part *= np.repeat(weights, np.diff(bounds))[:, None]
+        total = part if total is None else total + part
+    assert total is not None
+    return total
+
+
+class Simulator:
+    """Holds the clients' memories, and answers the federation's requests from them."""
+
+    def __init__(self, schema: Schema, trainer: Trainer, training: Training, seed: int) -> None:
+        self.trainer, self.memory = trainer, Memory(len(schema.features), training)
+        self._seed, self._classes = seed, len(schema.classes)
+        self._balanced = training.class_weight == "balanced"
+        self._class_weights = np.array(training.fixed_class_weights(schema.classes))
+
+    def summarise(self, cells: Cells) -> Summary:
+        rows, sizes = self.memory.rows(cells, self._seed)
+        sums = np.zeros((2, len(cells), self.memory.x.shape[1]))
+        x, starts = self.memory.x[rows].astype(np.float64), bounds_of(sizes)[:-1][sizes > 0]
+        sums[:, sizes > 0] = np.add.reduceat(x, starts), np.add.reduceat(x * x, starts)
+        return Summary(count_by_cell(self.memory.y[rows], sizes, self._classes), *sums)
+
+    def evaluate(
+        self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, confusion: bool, paired: bool
+    ) -> Evaluation:
+        rows, sizes = self.memory.rows(cells, self._seed)
+        y, bounds, classes = self.memory.y[rows], bounds_of(sizes), self._classes
+        shape = len(predictors), len(cells)
+        correct, sums = np.zeros(shape, np.int64), np.zeros((3, *shape))
+        counts = np.zeros((*shape, classes, classes), np.int64) if confusion else None
+        right = np.zeros((len(predictors), len(rows) * paired), np.bool_)
+        for i, mixtures in enumerate(predictors):
+            scored = tally(mixture_probabilities(self.trainer, pool, mixtures, self.memory.x, rows, bounds), y, bounds)
+            correct[i], sums[:, i] = scored.correct, (scored.log_loss, scored.brier, scored.miss)
+            if counts is not None:
+                counts[i] = count_by_cell(y * classes + scored.predicted, sizes, classes**2).reshape(
+                    -1, classes, classes
+                )
+            if paired:
+                right[i] = scored.predicted == y
+        wins = np.zeros((len(predictors), *shape), np.int64) if paired else None
+        if wins is not None:
+            for i, own in enumerate(right):
+                wins[i][:, sizes > 0] = np.add.reduceat(own & ~right, bounds[:-1][sizes > 0], axis=1, dtype=np.int64)
+        return Evaluation(sizes, correct, sums[0], sums[1], sums[2], counts, wins)
+
+    def train(self, rounds: Rounds) -> Trained:
+        tasks, memory = rounds.tasks, self.memory
+        rows, sizes = memory.rows(tasks.cells, self._seed)
+        job_seeds = np.array([digest(self._seed, "batches", memory.step, key) for key in rounds.keys], np.uint64)
+        work = Work(
+            weights=rounds.weights,
+            settings=rounds.settings,
+            first_round=rounds.first_round,
+            task_bounds=tasks.task_bounds,
+            owners=[(rounds.keys[j], c) for j, c in zip(tasks.jobs.tolist(), tasks.clients.tolist(), strict=True)],
+            seeds=job_seeds[tasks.jobs] ^ memory.tokens[tasks.clients],
+            shares=tasks.shares,
+            weighted=tasks.weighted,
+            row_bounds=bounds_of(sizes)[tasks.cell_bounds],
+            active=rounds.active,
+            rows=rows,
+            chances=np.repeat(tasks.cell_weights, sizes) if tasks.weighted.any() else np.zeros(0),
+            class_weights=self._balancing() if self._balanced else self._class_weights,
+        )
+        return self.trainer.train(memory.x, memory.y, work)
+
+    def _balancing(self) -> Floats:
+        """Weights that give each class in memory the same total, and leave the mean weight at 1."""
+        rows, _ = self.memory.rows(self.memory.cells, self._seed)
+        counts = np.bincount(self.memory.y[rows], minlength=self._classes)
+        return len(rows) / (np.count_nonzero(counts) * np.maximum(counts, 1))

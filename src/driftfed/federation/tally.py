@@ -1,0 +1,66 @@
+"""From probabilities to the sums that clients report."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from driftfed.arrays import Floats, Ints
+from driftfed.models.compiling import entry
+
+LEAST_PROBABILITY = 1e-7  # the floor under the log loss: float32 cannot tell 1 from anything nearer
+BINS = 1024
+LOGIT_RANGE = 16.0
+
+
+class Tally(NamedTuple):
+    """The class predicted for each row, and the sums for each cell that `Evaluation` describes."""
+
+    predicted: Ints
+    correct: Ints
+    log_loss: Floats
+    brier: Floats
+    miss: Floats
+
+
+@entry()
+def _tally(probabilities: Floats, y: Ints, bounds: Ints, predicted: Ints, correct: Ints, sums: Floats) -> None:
+    for cell in range(len(bounds) - 1):
+        for row in range(bounds[cell], bounds[cell + 1]):
+            best, squares = 0, 0.0
+            for c in range(probabilities.shape[1]):
+                squares += float(probabilities[row, c]) ** 2
+                if probabilities[row, c] > probabilities[row, best]:
+                    best = c
+            true = float(probabilities[row, y[row]])
+            predicted[row] = best
+            correct[cell] += best == y[row]
+            sums[0, cell] -= math.log(LEAST_PROBABILITY if true < LEAST_PROBABILITY else true)
+            sums[1, cell] += squares - 2 * true + 1
+            sums[2, cell] += (1 - true) ** 2
+
+
+def tally(probabilities: Floats, y: Ints, bounds: Ints) -> Tally:
+    """Score each run of rows. A tie goes to the first class."""
+    cells = len(bounds) - 1
+    predicted, correct, sums = np.empty(len(y), np.int32), np.zeros(cells, np.int64), np.zeros((3, cells))
+    _tally(probabilities, y, bounds, predicted, correct, sums)
+    return Tally(predicted, correct, *sums)
+
+
+@entry()
+def add_counts(probabilities: Floats, y: Ints, predicted: Ints, confusion: Ints, bins: Ints) -> None:
+    """Count each row in ``confusion[true, predicted]``, and in ``bins[class, is true, its logit's bin]``."""
+    for row in range(len(y)):
+        confusion[y[row], predicted[row]] += 1
+        for c in range(probabilities.shape[1]):
+            p = float(probabilities[row, c])
+            rest = float(probabilities[row, 1 - c]) if probabilities.shape[1] == 2 else 1 - p
+            place = (math.log(p / rest) / LOGIT_RANGE + 1) * BINS / 2 if rest > 0 else BINS
+            bins[c, int(c == y[row]), BINS - 1 if place >= BINS else int(place) if place > 0 else 0] += 1
+
+
+def count_by_cell(codes: Ints, sizes: Ints, kinds: int) -> Ints:
+    """How often each code occurs in each run of rows, shaped (runs, kinds)."""
+    flat = np.repeat(np.arange(len(sizes)) * kinds, sizes) + codes
+    return np.bincount(flat, minlength=len(sizes) * kinds).reshape(len(sizes), kinds)
