@@ -1,0 +1,49 @@
+"""What a strategy is: settings, and a rule that turns one state into the next."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftfed.arrays import Floats
+from driftfed.federation.assignment import Assignment, Key
+from driftfed.federation.codec import plain
+from driftfed.federation.federation import Federation
+from driftfed.validated import Validated
+
+
+@plain
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that a strategy remembers between steps. It is plain data, so any strategy can be saved.
+
+    Parameters
+    ----------
+    pool
+        Flat vectors of weights, each under a key: a whole number or text.
+    assignment
+        What each client predicts with at the next step. By default, all use the pool's first model.
+    notes
+        Anything else: numbers, text, arrays and `Cells`, and lists, tuples, sets and dicts of those.
+    """
+
+    pool: dict[Key, Floats]
+    assignment: Assignment = field(default_factory=Assignment)
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Strategy(Validated, ABC):
+    """A server's policy: which weights exist, what trains them, and which a client predicts with.
+
+    A subclass is a frozen dataclass whose fields are its settings; they are checked against their
+    annotations. It keeps nothing on itself, and draws random numbers only from `Federation.rng`.
+    `driftfed.check_strategy` tests that.
+    """
+
+    def init(self, federation: Federation) -> State:
+        """The state before any cell has arrived. By default, one untrained model under the key 0."""
+        return State({0: federation.initial_weights()})
+
+    @abstractmethod
+    def step(self, state: State, federation: Federation) -> State:
+        """Learn from the cells that have just entered the clients' memories."""

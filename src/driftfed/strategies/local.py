@@ -1,0 +1,43 @@
+"""No federation at all: the yardstick for whether sharing helps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftfed.federation import Assignment, Federation, Job
+from driftfed.strategies.base import State, Strategy
+from driftfed.validated import Count
+
+UNTRAINED = "untrained"
+
+
+@dataclass(frozen=True)
+class Local(Strategy):
+    """Each client trains a model of its own, whenever it has a new cell, and nothing is shared.
+
+    Parameters
+    ----------
+    window
+        How many of the newest steps it trains on. By default, all that it remembers.
+
+    Examples
+    --------
+    >>> from driftfed import compare
+    >>> compare("sea-2", [Local()], seeds=1, rounds=1).summary()["models"][0]
+    10.0
+    """
+
+    window: Count | None = None
+
+    def init(self, federation: Federation) -> State:
+        return State({UNTRAINED: federation.initial_weights()})
+
+    def step(self, state: State, federation: Federation) -> State:
+        cells = federation.recent(self.window)
+        cells = cells[np.isin(cells.client, federation.new_cells.client)]
+        keys = [f"own {name}" for name in federation.clients]
+        jobs = [
+            Job(keys[client], state.pool.get(keys[client], state.pool[UNTRAINED]), own)
+            for client, own in cells.grouped(cells.client).items()
+        ]
+        return State(state.pool | federation.train(jobs), Assignment(dict(enumerate(keys)), default=UNTRAINED))
