@@ -1,1 +1,29 @@
 """Federated learning on data that drifts over time and differs between sites."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from driftfed.errors import DataWarning, DivergenceError, InputError
+
+if TYPE_CHECKING:
+    from driftfed.comparison import compare
+    from driftfed.results import Results
+    from driftfed.runs.checks import check_strategy
+    from driftfed.streams import Stream
+
+__all__ = ["DataWarning", "DivergenceError", "InputError", "Results", "Stream", "check_strategy", "compare"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {"Results": "results", "Stream": "streams", "check_strategy": "runs.checks", "compare": "comparison"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("driftfed")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'driftfed' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"driftfed.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

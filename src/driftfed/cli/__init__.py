@@ -1,0 +1,48 @@
+"""The command line: arguments in, text out. Heavy modules are imported inside the commands."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import driftfed
+from driftfed.cli import catalogue, report, run
+from driftfed.errors import DataWarning, InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command("demo")(run.demo)
+app.command("run")(run.run)
+app.command("report")(report.report)
+app.command("list")(catalogue.show)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"driftfed {driftfed.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Federated learning on data that drifts over time and differs between sites."""
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake exits with status 2 and one message."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DataWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="driftfed")
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,201 @@
+"""The front door: run several strategies on one stream, over several seeds."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from driftfed.errors import DataWarning, InputError
+from driftfed.federation.settings import Training
+from driftfed.models.architectures import MLP, parse_model
+from driftfed.report.conclusion import unstable_training
+from driftfed.report.progress import showing_progress
+from driftfed.results import Place, Results
+from driftfed.runs import folder
+from driftfed.runs.loop import Run
+from driftfed.runs.manifest import Entrant, Manifest
+from driftfed.runs.metrics import find_metric
+from driftfed.runs.outcome import gather
+from driftfed.runs.sweep import sweep
+from driftfed.scenarios import Scenario
+from driftfed.strategies import Oracle, Strategy
+from driftfed.strategies.catalogue import checked, default_strategies, from_spec, label_of, settings_of
+from driftfed.streams import Stream
+
+Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
+
+DEFAULT_MODEL, DEFAULT_SEEDS = "mlp:32", 5
+MAX_SEEDS = 10_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A comparison whose settings have been checked, and that has yet to run."""
+
+    manifest: Manifest
+    runs: list[Run]
+
+    def checkpoints(self, place: Path | None) -> list[Path | None]:
+        """Where each run keeps its checkpoint."""
+        return [place and place / f"run-{position}.safetensors" for position in range(len(self.runs))]
+
+
+def _labelled(strategies: Strategies | None, stream: Stream) -> dict[str, Strategy]:
+    if strategies is None:
+        strategies = default_strategies(stream)
+    if isinstance(strategies, str) or not isinstance(strategies, Iterable):
+        strategies = [strategies]
+    named = strategies.items() if isinstance(strategies, Mapping) else ((None, given) for given in strategies)
+    labelled: dict[str, Strategy] = {}
+    for name, given in named:
+        strategy = from_spec(given, stream) if isinstance(given, str) else checked(given)
+        label = str(name) if name is not None else given if isinstance(given, str) else label_of(strategy)
+        if label in labelled:
+            raise InputError(
+                f"The strategy {label!r} is given twice. To compare two that look alike, name them in a dict."
+            )
+        labelled[label] = strategy
+    if not labelled:
+        raise InputError("The list of strategies is empty. Leave it out to compare the usual ones.")
+    return labelled
+
+
+def _seeds(given: int | Iterable[int]) -> tuple[int, ...]:
+    seeds: Sequence[Any] = (
+        range(given) if isinstance(given, Integral) else list(given) if isinstance(given, Iterable) else []
+    )
+    whole = 1 <= len(seeds) <= MAX_SEEDS and all(
+        isinstance(seed, Integral) and 0 <= int(seed) < 2**63 for seed in seeds
+    )
+    if not whole or len(set(seeds)) < len(seeds):
+        raise InputError(
+            f"--seeds must be a count from 1 to {MAX_SEEDS:,}, or a list of different seeds, not {given!r}."
+        )
+    return tuple(map(int, seeds))
+
+
+def plan(
+    stream: Stream | str,
+    strategies: Strategies | None = None,
+    *,
+    model: MLP | str | None = None,
+    seeds: int | Iterable[int] = DEFAULT_SEEDS,
+    metric: str = "accuracy",
+    **training: Any,
+) -> Plan:
+    """Check the arguments of `compare`, and list its runs."""
+    source = Scenario.named(stream) if isinstance(stream, str) else stream
+    if not isinstance(source, Stream):
+        raise InputError(
+            f"Expected a Stream or a scenario's name, not a {type(source).__name__}. See Stream.from_table."
+        )
+    schema, labelled = source.schema, _labelled(strategies, source)
+    architecture = parse_model(source.defaults.get("model", DEFAULT_MODEL) if model is None else model)
+    settings = Training().changed(**source.defaults.get("training", {})).changed(**training)
+    settings.fixed_class_weights(schema.classes)
+    if settings.label_delay >= schema.steps - 1:
+        raise InputError(
+            f"With --label-delay {settings.label_delay}, no label arrives before the last of the {schema.steps} steps."
+        )
+    entrants = tuple(
+        Entrant(
+            label=label,
+            kind=f"{type(s).__module__}:{type(s).__qualname__}",
+            settings=settings_of(s),
+            knows_truth=isinstance(s, Oracle),
+        )
+        for label, s in labelled.items()
+    )
+    manifest = Manifest(
+        driftfed=version("driftfed"),
+        stream=schema,
+        model=str(architecture),
+        training=settings,
+        strategies=entrants,
+        seeds=_seeds(seeds),
+        metric=find_metric(metric, schema),
+    )
+    runs = [
+        Run(source, s, label, architecture, settings, seed) for seed in manifest.seeds for label, s in labelled.items()
+    ]
+    return Plan(manifest, runs)
+
+
+def _carry_out(planned: Plan, place: Path | None, workers: int | None, progress: bool) -> Results:
+    with showing_progress(planned.runs, progress) as show:
+        checkpoints = sweep(planned.runs, planned.checkpoints(place), workers, show)
+    outcome = gather(planned.manifest, planned.runs, checkpoints)
+    for note in unstable_training(outcome):
+        warnings.warn(note, DataWarning, stacklevel=3)
+    return Results(outcome)
+
+
+def compare(
+    stream: Stream | str,
+    strategies: Strategies | None = None,
+    *,
+    model: MLP | str | None = None,
+    seeds: int | Iterable[int] = DEFAULT_SEEDS,
+    metric: str = "accuracy",
+    out: Place | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    workers: int | None = None,
+    progress: bool = False,
+    **training: Any,
+) -> Results:
+    """Run each strategy on the stream with each seed, testing every cell before training on it.
+
+    Parameters
+    ----------
+    stream
+        A `Stream`, or the name of a scenario. A scenario brings its paper's settings, which those given here
+        override.
+    strategies
+        Instances, or names as ``--strategy`` takes them; in a dict, to label them yourself. A name picks up
+        the scenario's settings for it, and an instance is used as it is. By default, a standard set.
+    model
+        ``MLP(...)``, ``Linear()`` or a name such as ``"mlp:64,32"``. For a table the default is ``MLP(32)``.
+    seeds
+        How many, counting from 0, or the seeds themselves.
+    metric
+        What ranks the strategies.
+    out
+        A run folder to write, with checkpoints as the runs go and a report at the end.
+    overwrite, resume
+        Replace the run in ``out``, or go on with it.
+    workers
+        How many processes share the runs. By default, one for each core if the work is long enough.
+        Results do not depend on it.
+    progress
+        Show progress on standard error.
+    **training
+        Settings that all strategies share, such as ``lr``, ``rounds``, ``memory`` and ``label_delay``.
+        ``docs/training.md`` lists them.
+
+    Examples
+    --------
+    >>> results = compare("sine-2", ["fedavg", "feddrift"], seeds=3, rounds=10)
+    >>> results.summary().select("strategy", "verdict").rows()
+    [('feddrift', 'best'), ('fedavg', 'behind')]
+    """
+    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
+        raise InputError(f"--workers must be 1 or more, not {workers!r}.")
+    planned = plan(stream, strategies, model=model, seeds=seeds, metric=metric, **training)
+    if out is None:
+        if resume or overwrite:
+            raise InputError("--resume and --overwrite need the folder, as --out.")
+        return _carry_out(planned, None, workers, progress)
+    target = Path(out).expanduser()
+    with folder.claimed(target, planned.manifest, overwrite, resume) as place:
+        if place is None:
+            results = Results(dataclasses.replace(folder.load(target), manifest=planned.manifest))
+        else:
+            results = _carry_out(planned, place, workers, progress)
+            folder.save(target, results._outcome)
+        results.export(target)
+    return results

@@ -1,0 +1,1 @@
+"""Results in words, tables, figures and one HTML page."""

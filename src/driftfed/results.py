@@ -1,0 +1,97 @@
+"""What a comparison returns."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import polars as pl
+
+from driftfed.runs import files, folder
+from driftfed.runs.metrics import find_metric
+from driftfed.runs.outcome import Outcome
+from driftfed.runs.ranking import ranked
+
+Place = str | os.PathLike[str]
+_OCCASIONAL_FIGURES = ("model-map",)
+
+
+class Results:
+    """The runs of one comparison. `compare` returns it, and `load` opens a stored one.
+
+    Where a method takes a ``metric``, the default is the one that the comparison was given.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+
+    @staticmethod
+    def load(path: Place) -> Results:
+        """Open a run folder. This runs no code that the folder names."""
+        return Results(folder.load(Path(path).expanduser()))
+
+    @property
+    def scores(self) -> pl.DataFrame:
+        """A row for each ``strategy``, ``seed``, ``step`` and ``client``, with its ``samples`` and ``correct``."""
+        return self._outcome.tables["scores"].clone()
+
+    @property
+    def events(self) -> pl.DataFrame:
+        """The decisions that strategies recorded, with their evidence as JSON."""
+        return self._outcome.tables["events"].clone()
+
+    def summary(self, metric: str | None = None) -> pl.DataFrame:
+        """A row for each strategy, best first, with the mean of every metric over the seeds.
+
+        ``low`` and ``high`` bound the ranking metric at 95%. ``difference`` is paired by seed, against the best
+        strategy that is not told the truth. ``verdict`` is ``best``, ``tie``, ``behind``, ``oracle`` or, with one
+        seed, ``untested``.
+        """
+        return ranked(self._outcome, self._metric(metric))
+
+    def by_seed(self) -> pl.DataFrame:
+        """Every metric, with a row for each strategy and seed."""
+        return self._outcome.by_seed.clone()
+
+    def baseline(self) -> dict[str, float | None]:
+        """The metrics of always answering the commonest class."""
+        return self._outcome.baseline.drop("seed").mean().row(0, named=True)
+
+    def conclusion(self, metric: str | None = None) -> str:
+        """The outcome in a few plain sentences."""
+        from driftfed.report.conclusion import conclusion
+
+        return " ".join(conclusion(self._outcome, self._metric(metric)))
+
+    def report(self, path: Place, metric: str | None = None) -> Path:
+        """Write the report as one self-contained HTML file, and return its path."""
+        from driftfed.report.page import PAGE, report_files
+
+        target = Path(path).expanduser()
+        files.write_file(target, report_files(self._outcome, self._metric(metric), exports=False)[PAGE])
+        return target
+
+    def export(self, path: Place, metric: str | None = None) -> None:
+        """Write ``report.html``, ``figures/`` (PNG and PDF) and ``tables/`` (CSV and LaTeX) into a folder."""
+        from driftfed.report.page import report_files
+
+        target, contents = Path(path).expanduser(), report_files(self._outcome, self._metric(metric))
+        for name, content in contents.items():
+            files.write_file(target / name, content)
+        for name in (f"figures/{figure}.{kind}" for figure in _OCCASIONAL_FIGURES for kind in ("png", "pdf")):
+            if name not in contents:  # it shows a run that has been overwritten
+                (target / name).unlink(missing_ok=True)
+
+    def save(self, path: Place, overwrite: bool = False) -> None:
+        """Write a whole run folder, with its report. An earlier run there is replaced only if ``overwrite``."""
+        target = Path(path).expanduser()
+        with folder.claimed(target, self._outcome.manifest, overwrite, resume=False):
+            folder.save(target, self._outcome)
+            self.export(target)
+
+    def __repr__(self) -> str:
+        return f"<Results for {self._outcome.manifest.stream.name!r}: {self.conclusion()}>"
+
+    def _metric(self, name: str | None) -> str:
+        manifest = self._outcome.manifest
+        return find_metric(name or manifest.metric, manifest.stream)

@@ -1,0 +1,115 @@
+"""The one loop: score the new cells, let them into memory, and let the strategy act."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from driftfed.arrays import Floats, Ints, bounds_of
+from driftfed.errors import InputError
+from driftfed.federation.assignment import Assignment, Key, mixtures_for
+from driftfed.federation.codec import plain
+from driftfed.federation.federation import Federation, Ledger, Setting, checked_weights, stacked
+from driftfed.federation.settings import Training
+from driftfed.federation.simulator import Simulator, mixture_probabilities
+from driftfed.models.architectures import MLP, build_trainer
+from driftfed.models.trainer import Trainer
+from driftfed.runs.record import Record
+from driftfed.strategies import State, Strategy
+from driftfed.streams import Stream
+from driftfed.streams.steps import Step
+
+
+@dataclass(frozen=True)
+class Run:
+    """One stream, strategy and seed."""
+
+    stream: Stream
+    strategy: Strategy
+    label: str
+    model: MLP
+    training: Training
+    seed: int
+
+
+@plain
+@dataclass(frozen=True)
+class Checkpoint:
+    """A run between two steps. The clients' memories are not in it, since the stream gives them again."""
+
+    steps: int  # how many are done
+    clients: list[str]  # in the order in which the state numbers them
+    state: State
+    record: dict[str, Any]
+
+
+def predict(trainer: Trainer, state: State, clients: list[int], x: Floats, sizes: Ints) -> tuple[Floats, list[Key]]:
+    """Probabilities for runs of rows, each under its client's mixture, and each mixture's heaviest member."""
+    mixtures = mixtures_for(state.assignment, state.pool, np.array(clients, np.int64))
+    keys = list(state.pool)
+    weights, (used,) = stacked(state.pool, [mixtures], trainer.size)
+    probabilities = mixture_probabilities(trainer, weights, used, x, np.arange(len(x)), bounds_of(sizes))
+    return probabilities, [keys[member] for member in mixtures.members[:, 0].tolist()]
+
+
+class Loop:
+    """A run in progress. ``seam`` may put something between the strategy and the federation."""
+
+    def __init__(self, run: Run, seam: Callable[[Federation], Any] = lambda federation: federation) -> None:
+        self._run, self._seam, schema = run, seam, run.stream.schema
+        self._trainer = build_trainer(run.model, len(schema.features), len(schema.classes))
+        self._clients = Simulator(schema, self._trainer, run.training, run.seed)
+        self._setting = Setting(self._clients, run.training, len(schema.classes), len(schema.features), run.seed)
+        self._record, self.memory, self.steps = Record(schema), self._clients.memory, 0
+        federation = Federation(self._setting, Ledger())
+        self._untrained = federation.initial_weights()
+        self.state = self._checked(run.strategy.init(seam(federation)), "init")
+
+    def advance(self, step: Step) -> None:
+        """Do one step."""
+        try:
+            ledger = Ledger()
+            if step.scored.any():
+                self._score(step.only(step.scored), ledger)
+            if self.memory.receive(step):
+                federation = self._seam(Federation(self._setting, ledger))
+                self.state = self._checked(self._run.strategy.step(self.state, federation), "step")
+                self._trainer.forget()
+            self._record.add_costs(step.index, self._trained_models(), ledger, self._trainer.size)
+            self.steps = step.index + 1
+        except InputError as error:
+            when = self._run.stream.schema.step_name(step.index)
+            raise type(error)(f"{self._run.label}, seed {self._run.seed}, step {when}: {error}") from error
+
+    def checkpoint(self) -> Checkpoint:
+        """The run as it stands."""
+        return Checkpoint(self.steps, list(self.memory.positions), self.state, self._record.plain())
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Go on from a checkpoint. The caller brings `memory` to the same step."""
+        self.steps, self.state = checkpoint.steps, checkpoint.state
+        self._record = Record(self._run.stream.schema, checkpoint.record)
+
+    def _score(self, step: Step, ledger: Ledger) -> None:
+        clients = [self.memory.positions.get(name, -1) for name in step.clients]
+        probabilities, served = predict(self._trainer, self.state, clients, step.x, step.sizes)
+        self._record.add_scores(step, probabilities, served)
+        assignment = self.state.assignment
+        for client in clients:
+            mixture = assignment.clients.get(client, assignment.default)
+            ledger.models_sent += sum(w > 0 for w in mixture.values()) if isinstance(mixture, dict) else 1
+
+    def _trained_models(self) -> int:
+        blank = self._untrained
+        return sum(w[0] != blank[0] or not np.array_equal(w, blank) for w in self.state.pool.values())
+
+    def _checked(self, state: Any, method: str) -> State:
+        name = f"{type(self._run.strategy).__name__}.{method}"
+        if not isinstance(state, State):
+            raise InputError(f"{name} must return a State, not {type(state).__name__}.")
+        if not isinstance(state.pool, dict) or not isinstance(state.assignment, Assignment):
+            raise InputError(f"{name} must return State(pool, assignment, notes): a dict, an Assignment and a dict.")
+        for key, weights in state.pool.items():
+            checked_weights(key, weights, self._trainer.size)
+        return state

@@ -1,0 +1,68 @@
+"""All the runs of a comparison, as tables."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import polars as pl
+
+from driftfed.errors import InputError
+from driftfed.federation.codec import encode
+from driftfed.federation.memory import Memory
+from driftfed.runs.loop import Checkpoint, Run
+from driftfed.runs.manifest import Manifest
+from driftfed.runs.metrics import baseline_by_seed, metrics_by_seed
+from driftfed.runs.record import TABLES, frames
+
+MEMORY = "private/memory.safetensors"
+
+
+def state_file(position: int, seed: int) -> str:
+    """Where a run's last state is stored. Strategies go by their position in the manifest."""
+    return f"states/strategy-{position}-seed-{seed}.safetensors"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run folder holds. ``blobs`` makes or reads each of its safetensors files when it is needed."""
+
+    manifest: Manifest
+    tables: Mapping[str, pl.DataFrame]
+    blobs: Mapping[str, Callable[[], bytes]]
+
+    @cached_property
+    def by_seed(self) -> pl.DataFrame:
+        """Every metric, with a row for each run."""
+        return metrics_by_seed(self.tables, self.manifest)
+
+    @cached_property
+    def baseline(self) -> pl.DataFrame:
+        """The metrics of always answering the commonest class, with a row for each seed."""
+        return baseline_by_seed(self.tables["labels"], self.tables["scores"], self.manifest.stream)
+
+
+def _replayed_memory(run: Run) -> bytes:
+    memory = Memory(len(run.stream.schema.features), run.training)
+    for step in run.stream._steps(run.seed):
+        memory.receive(step)
+    return encode(memory.snapshot())
+
+
+def gather(manifest: Manifest, runs: Sequence[Run], checkpoints: Sequence[Checkpoint]) -> Outcome:
+    """Put finished runs together, in the manifest's order."""
+    positions = {entrant.label: position for position, entrant in enumerate(manifest.strategies)}
+    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in TABLES}
+    blobs: dict[str, Callable[[], bytes]] = {}
+    for run, done in sorted(zip(runs, checkpoints, strict=True), key=lambda pair: positions[pair[0].label]):
+        keys = [pl.lit(run.label).alias("strategy"), pl.lit(run.seed, pl.Int64).alias("seed")]
+        for name, frame in frames(done.record, manifest.stream).items():
+            if name != "labels" or not positions[run.label]:
+                parts[name].append(frame.with_columns(keys).select("strategy", "seed", *frame.columns))
+        last = {"steps": done.steps, "clients": done.clients, "state": done.state}
+        blobs[state_file(positions[run.label], run.seed)] = partial(encode, last)
+    tables = {name: pl.concat(pieces, rechunk=True) for name, pieces in parts.items()}
+    if not tables["scores"].height:
+        raise InputError("No cell was scored: all are train-only, or lie in the warm-up.")
+    if not manifest.stream.seeded:  # a scenario's cells can be drawn again
+        blobs[MEMORY] = partial(_replayed_memory, runs[0])
+    return Outcome(manifest, tables | {"labels": tables["labels"].drop("strategy")}, blobs)
