@@ -28,7 +28,7 @@ from driftfed.streams import Stream
 
 Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
 
-DEFAULT_MODEL, DEFAULT_SEEDS = "mlp:32", 5
+DEFAULT_MODEL, DEFAULT_SEEDS = "mlp:32", 3
 MAX_SEEDS = 10_000
 
 

@@ -66,7 +66,7 @@ Strategies = Annotated[
         "--strategy", "NAME", "A name from 'driftfed list', or module:Class; then :key=value,... if wanted. Repeatable."
     ),
 ]
-Seeds = Annotated[Whole, _comparison("--seeds", "N", "Run seeds 0 to N-1 (5).")]
+Seeds = Annotated[Whole, _comparison("--seeds", "N", "Run seeds 0 to N-1 (3).")]
 Metric = Annotated[Text, _comparison("--metric", "NAME", "What ranks the strategies (accuracy).")]
 
 Model = Annotated[Text, _training("--model", "MODEL", "linear, or mlp:H,... with the widths of its layers (mlp:32).")]

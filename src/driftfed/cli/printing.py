@@ -1,6 +1,7 @@
 """Results as the terminal shows them, and as JSON."""
 
 import json
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -72,5 +73,5 @@ def print_results(results: Results, folder: Path, as_json: bool, metric: str | N
     second = "accuracy_stable" if manifest.stream.has_truth else "balanced_accuracy"
     others = [second if metric == "accuracy" else "accuracy", "worst_client", "models"]
     print_table(ranking_table(outcome, metric, others if _console().width >= 100 else others[:1]))
-    _console().print(_printable(results.conclusion(metric)))
+    print(textwrap.fill(_printable(results.conclusion(metric)), min(_console().width, 100)))
     print(f"\nReport: {folder / PAGE}")

@@ -85,5 +85,5 @@ def run(
 
 def demo(out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False) -> None:
     """See it work: compare the usual strategies on a small scenario with a known drift."""
-    options = {"seeds": 3, "rounds": 20, "resume": False}
+    options = {"rounds": 20, "resume": False}
     _compare(["sine-2"], options | o.given({"out": out, "overwrite": overwrite}), as_json, "demo")

@@ -170,14 +170,14 @@ class Federation:
             raise InputError(f"rounds must be a whole number of 0 or more, not {rounds!r}.")
         if not (jobs := self._checked_jobs(jobs)):
             return {}
-        trained, _, _ = self._run(jobs, self.training.rounds if rounds is None else rounds)
+        trained, _, _ = self._run(jobs, self.training.rounds if rounds is None else rounds, wants_local=False)
         return {job.key: weights.copy() for job, weights in zip(jobs, trained.averaged, strict=True)}
 
     def train_locally(self, jobs: Iterable[Job]) -> dict[Key, LocalModels]:
         """Run one round, and return each client's own weights as well as their average."""
         if not (jobs := self._checked_jobs(jobs)):
             return {}
-        trained, tasks, active = self._run(jobs, 1)
+        trained, tasks, active = self._run(jobs, 1, wants_local=True)
         models = {}
         for index, job in enumerate(jobs):
             start, stop = tasks.task_bounds[index : index + 2]
@@ -199,14 +199,15 @@ class Federation:
             keys.add(job.key)
         return jobs
 
-    def _run(self, jobs: list[Job], rounds: int) -> tuple[Trained, Tasks, Flags]:
+    def _run(self, jobs: list[Job], rounds: int, wants_local: bool) -> tuple[Trained, Tasks, Flags]:
         keys, local = [job.key for job in jobs], self._setting.local
         settings = [_overridden(local, tuple(job.settings.items())) if job.settings else local for job in jobs]
         first_round = np.array([self._rounds_done.get(key, 0) for key in keys], np.int64)
         self._rounds_done.update(zip(keys, (first_round + rounds).tolist(), strict=True))
         tasks = split(jobs, len(self.clients))
         active = self._taking_part(np.arange(rounds)[:, None] + first_round[tasks.jobs], tasks.clients)
-        trained = self._clients.train(Rounds(tasks, active, keys, [job.weights for job in jobs], settings, first_round))
+        weights = [job.weights for job in jobs]
+        trained = self._clients.train(Rounds(tasks, active, keys, weights, settings, first_round, wants_local))
         if not np.abs(trained.averaged).max() < LARGEST_WEIGHT:
             used = settings[int(np.argmin((np.abs(trained.averaged) < LARGEST_WEIGHT).all(axis=1)))]
             raise DivergenceError(

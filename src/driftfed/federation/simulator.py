@@ -29,6 +29,7 @@ class Rounds(NamedTuple):
     weights: Sequence[Floats]
     settings: Sequence[LocalTraining]
     first_round: Ints
+    wants_local: bool
 
 
 def mixture_probabilities(
@@ -105,6 +106,7 @@ class Simulator:
             rows=rows,
             chances=np.repeat(tasks.cell_weights, sizes) if tasks.weighted.any() else np.zeros(0),
             class_weights=self._balancing() if self._balanced else self._class_weights,
+            wants_local=rounds.wants_local,
         )
         return self.trainer.train(memory.x, memory.y, work)
 

@@ -21,6 +21,12 @@ def inner(function: Function) -> Function:
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
 
 
+def inlined(function: Function) -> Function:
+    """As `inner`, for a function so short that a call would cost as much."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
 def entry(*, parallel: bool = False) -> Callable[[Function], Function]:
     """Compile a function that Python calls, and keep its machine code on disk."""
 

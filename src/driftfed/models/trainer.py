@@ -41,13 +41,14 @@ class Work:
     chances: Floats  # may be empty if no task is weighted
     # For each class
     class_weights: Floats
+    wants_local: bool
 
 
 class Trained(NamedTuple):
     """The outcome of some rounds."""
 
     averaged: Floats  # (jobs, size)
-    local: Floats  # (tasks, size); defined for the tasks that were active in the last round
+    local: Floats  # (tasks, size); if wanted, and defined for the tasks that were active in the last round
     updates: Ints  # (tasks,) optimiser steps over all the rounds
 
 

@@ -41,7 +41,7 @@ def conclusion(outcome: Outcome, name: str) -> list[str]:
         lines = [f"{best} reaches {score}."]
     if rest := behind + untested:
         last = f", and {rest[-1]} by {lead(rest[-1])}" if len(rest) > 1 else ""
-        lines.append(f"It leads {rest[0]} by {lead(rest[0])}{last}.")
+        lines.append(f"{best if tied else 'It'} leads {rest[0]} by {lead(rest[0])}{last}.")
     if untested:
         lines.append("One seed cannot show whether that is more than chance: use --seeds 5.")
     for oracle in oracles[:1]:

@@ -21,6 +21,8 @@ GREY, INK = "#bbbbbb", "#222222"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # users' names stay text
     "text.usetex": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -60,7 +62,7 @@ def new_figure(height: float) -> Figure:
 def render(figure: Figure, kind: str) -> bytes:
     """The figure as ``svg``, ``png`` or ``pdf``."""
     figure.savefig(buffer := io.BytesIO(), format=kind, metadata=_UNDATED[kind])
-    figure.set_layout_engine("none")  # the layout is now known, and finding it takes as long as drawing
+    figure.set_layout_engine(None)  # the layout is now known, and finding it takes as long as drawing
     return buffer.getvalue()
 
 

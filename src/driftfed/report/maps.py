@@ -149,13 +149,9 @@ def model_map(outcome: Outcome, labels: Sequence[str]) -> tuple[Drawing | None, 
     }
     clients, notes = _scored_clients(schema, first), ""
     if len(clients) > NAMED_CLIENTS:
-        means = (
-            pl.concat(list(panels.values())[:1])
-            .group_by("client")
-            .agg(pl.col("colour").mean())
-            .sort("colour", "client")
-        )
-        clients, notes = means["client"].to_list(), " Clients that are alike in the first panel lie together."
+        paths = next(iter(panels.values())).group_by("client").agg(pl.col("colour").sort_by("step", descending=True))
+        clients = paths.sort("colour", "client")["client"].to_list()
+        notes = " Clients that are alike in the first panel lie together."
     grid = Grid(schema, clients, int(first["step"].to_numpy().min()))
     images = {title: grid.image(cells, pl.col("colour").mode().min()) for title, cells in panels.items()}
     figure, _ = grid.draw(images, cmap=ListedColormap([*COLOURS, GREY]), vmin=-0.5, vmax=len(COLOURS) + 0.5)

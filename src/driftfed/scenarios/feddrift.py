@@ -25,7 +25,7 @@ def _scenario(name: str, concepts: Sequence[Concept], delta: float, **training: 
     defaults = {
         "model": f"mlp:{2 * len(concepts[0].inputs)}",
         "training": _TRAINING | training,
-        "strategies": {"feddrift": {"delta": delta}, "ifca": {"models": len(concepts)}},
+        "strategies": {"feddrift": {"delta": delta, "max_models": None}, "ifca": {"models": len(concepts)}},
     }
     return Scenario(concepts, schedule, samples=500, test_steps=1, name=name, defaults=defaults)
 

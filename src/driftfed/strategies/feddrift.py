@@ -40,8 +40,9 @@ class FedDrift(Strategy):
     start_apart
         Give each client of the first step its own model.
     max_models
-        A cap on the pool. When it is full, the model that has been unused the longest makes way. If all are in
-        use, a client that drifts stays with its best.
+        A cap on the pool, or None. When it is full, the model that has been unused the longest makes way. If all
+        are in use, a client that drifts stays with its best. The paper caps it at 8 or 12 on real data, where
+        small cells would otherwise open hundreds of models; its own scenarios run without a cap.
     window
         How many of the newest steps it trains on. By default, all that the clients remember.
 
@@ -65,7 +66,7 @@ class FedDrift(Strategy):
     merge_samples: Count = 1050
     linkage: Literal["complete", "average"] = "complete"
     start_apart: bool = False
-    max_models: Count | None = None
+    max_models: Count | None = 12
     window: Count | None = None
 
     def init(self, federation: Federation) -> State:

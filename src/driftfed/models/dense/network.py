@@ -105,7 +105,8 @@ def _add_products(gradient: Pointer, delta: Pointer, source: Pointer, outputs: i
 
 
 @inner
-def _softmax(scores: Pointer, classes: int, lanes: int) -> None:
+def softmax(scores: Pointer, classes: int, lanes: int) -> None:
+    """Turn class scores, stored as (classes, lanes), into probabilities."""
     for lane in range(0, lanes, LANES):
         top = load(scores, lane)
         for c in range(1, classes):
@@ -145,7 +146,7 @@ def forward(
         else:
             _propagate(out, w, space, outputs, inputs, lanes, floor, np.bool_(False))
         w, space = shift(w, (inputs + 1) * outputs), out
-    _softmax(space, widths[depth], lanes)
+    softmax(space, widths[depth], lanes)
     return space
 
 

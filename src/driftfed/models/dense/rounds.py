@@ -12,6 +12,7 @@ from numba import prange
 from driftfed.arrays import Flags, Floats, Ints
 from driftfed.models.batches import draw_round
 from driftfed.models.compiling import entry, inner
+from driftfed.models.dense import panels
 from driftfed.models.dense.machine import flush_denormals, restore_denormals
 from driftfed.models.dense.network import BLOCK, backward, forward
 from driftfed.models.dense.optimizers import BETA1, BETA2, adam, sgd
@@ -24,6 +25,7 @@ class Plan(NamedTuple):
     """`Work` as compiled code reads it, and the arrays that it writes. Weights are padded to whole vectors."""
 
     widths: Ints
+    panelled: bool
     size: int
     x: Floats
     y: Ints
@@ -50,7 +52,8 @@ class Plan(NamedTuple):
 
 def scratch_size(widths: tuple[int, ...], padded: int) -> int:
     """The floats that one thread needs."""
-    return padded + (max(widths) + sum(widths)) * BLOCK
+    activations = panels.space_needed(widths) if panels.suits(widths) else sum(widths) * BLOCK
+    return padded + max(widths) * BLOCK + activations
 
 
 @inner
@@ -120,10 +123,16 @@ def _train_tasks(plan: Plan, number: int, thread: Any, threads: int) -> None:
                 for block in range(0, batch, BLOCK):
                     count = BLOCK if block + BLOCK < batch else batch - block
                     rows = shift(address(order), p * length + start + block)
-                    scores = forward(w, widths, depth, x, rows, count, _lanes(count), space)
+                    lanes = _lanes(count)
+                    if plan.panelled:
+                        scores = panels.forward(w, widths, x, rows, count, lanes, space, np.bool_(True))
+                    else:
+                        scores = forward(w, widths, depth, x, rows, count, lanes, space)
                     _loss_gradient(scores, widths[depth], y, rows, count, emphasis, batch, spare)
-                    w_end, gradient_end = shift(w, plan.size), shift(gradient, plan.size)
-                    backward(w_end, gradient_end, widths, depth, _lanes(count), scores, spare)
+                    if plan.panelled:
+                        panels.backward(w, gradient, widths, count, lanes, scores)
+                    else:
+                        backward(shift(w, plan.size), shift(gradient, plan.size), widths, depth, lanes, scores, spare)
                 if s.adam:
                     power1, power2 = power1 * BETA1, power2 * BETA2
                     adam(w, gradient, anchor, moments, padded, s, power1, power2)
@@ -174,6 +183,7 @@ def run_rounds(plan: Plan, threads: int) -> None:
 @inner
 def _predict_blocks(
     widths: Ints,
+    panelled: bool,
     pool: Floats,
     x: Floats,
     rows: Ints,
@@ -198,7 +208,10 @@ def _predict_blocks(
             count = BLOCK if start + BLOCK < bounds[run + 1] else bounds[run + 1] - start
             lanes = _lanes(count)
             block = shift(address(rows), start)
-            scores = forward(w, address(widths), depth, address(x), block, count, lanes, space)
+            if panelled:
+                scores = panels.forward(w, address(widths), address(x), block, count, lanes, space, np.bool_(False))
+            else:
+                scores = forward(w, address(widths), depth, address(x), block, count, lanes, space)
             for sample in range(count):
                 for c in range(classes):
                     out[start + sample, c] = scores[c * lanes + sample]
@@ -208,6 +221,7 @@ def _predict_blocks(
 @entry(parallel=True)
 def predict(
     widths: Ints,
+    panelled: bool,
     pool: Floats,
     x: Floats,
     rows: Ints,
@@ -221,4 +235,4 @@ def predict(
     threads = len(scratch)
     for thread in prange(threads):
         space = shift(address(scratch), np.int64(thread) * scratch.shape[1] + offset)
-        _predict_blocks(widths, pool, x, rows, bounds, models, out, space, np.int64(thread), threads)
+        _predict_blocks(widths, panelled, pool, x, rows, bounds, models, out, space, np.int64(thread), threads)

@@ -1,7 +1,7 @@
 """The Python side of the compiled trainer: layout, buffers and optimiser state."""
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 
 import numba
@@ -9,9 +9,9 @@ import numpy as np
 
 from driftfed.arrays import Floats, Ints
 from driftfed.errors import InputError
-from driftfed.models.dense import rounds
+from driftfed.models.dense import panels, rounds
 from driftfed.models.dense.machine import single_threaded_blas
-from driftfed.models.dense.network import BLAS_WEIGHTS
+from driftfed.models.dense.network import BLAS_WEIGHTS, BLOCK
 from driftfed.models.dense.optimizers import MOMENTS, SETTINGS, as_record, moments_of
 from driftfed.models.dense.vectors import LANES
 from driftfed.models.trainer import Layer, Trained, Work
@@ -41,10 +41,12 @@ class DenseTrainer:
             raise InputError(f"The model would have {start:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink --model.")
         self.layers, self.size = tuple(layers), start
         self._widths = np.array(widths, np.int64)
-        self._padded = -(-self.size // LANES) * LANES
-        large = any(layer.stop - layer.start >= BLAS_WEIGHTS for layer in layers)
+        self._places = panels.places(widths) if panels.suits(widths) else None
+        self._padded = (self.size - 1 if self._places is None else int(self._places[-1])) // LANES * LANES + LANES
+        large = self._places is None and any(layer.stop - layer.start >= BLAS_WEIGHTS for layer in layers)
         self._blas = single_threaded_blas if large else nullcontext
         self._scratch = _zeros(numba.config.NUMBA_NUM_THREADS, rounds.scratch_size(widths, self._padded))
+        self._activations = self._padded + max(widths) * BLOCK  # where they start in a row of scratch
         self._slots: dict[Hashable, int] = {}
         self._moments = _zeros(0, MOMENTS * self._padded)
         self._counts = np.zeros(0, np.int64)
@@ -61,10 +63,9 @@ class DenseTrainer:
         jobs = np.repeat(np.arange(len(work.weights)), np.diff(work.task_bounds))
         kinds = np.array([moments_of(settings) for settings in work.settings])
         slots = self._find_slots(list(zip(work.owners, kinds[jobs].tolist(), strict=True)))
-        weights = _zeros(len(work.weights), self._padded)
-        weights[:, : self.size] = work.weights
         plan = rounds.Plan(
             widths=self._widths,
+            panelled=self._places is not None,
             size=self.size,
             x=np.ascontiguousarray(x, np.float32),
             y=np.ascontiguousarray(y, np.int32),
@@ -83,14 +84,16 @@ class DenseTrainer:
             slots=slots,
             moments=self._moments,
             counts=self._counts,
-            weights=weights,
+            weights=self._laid_out(work.weights),
             local=_zeros(len(jobs), self._padded),
             updates=np.zeros(len(jobs), np.int64),
             scratch=self._scratch,
         )
         with self._blas():
             rounds.run_rounds(plan, numba.get_num_threads())
-        return Trained(weights[:, : self.size], plan.local[:, : self.size], plan.updates)
+        return Trained(
+            self._flat(plan.weights), self._flat(plan.local[: None if work.wants_local else 0]), plan.updates
+        )
 
     def forget(self) -> None:
         self._slots.clear()
@@ -98,11 +101,21 @@ class DenseTrainer:
 
     def predict(self, pool: Floats, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Floats:
         out = np.zeros((len(rows), self._widths[-1]), np.float32)
-        pool, x = np.ascontiguousarray(pool, np.float32), np.ascontiguousarray(x, np.float32)
+        pool, x, panelled = self._laid_out(pool), np.ascontiguousarray(x, np.float32), self._places is not None
         scratch = self._scratch[: numba.get_num_threads()]
         with self._blas():
-            rounds.predict(self._widths, pool, x, rows, bounds, models, out, scratch, self._padded)
+            rounds.predict(self._widths, panelled, pool, x, rows, bounds, models, out, scratch, self._activations)
         return out
+
+    def _laid_out(self, weights: Sequence[Floats] | Floats) -> Floats:
+        """Flat vectors as compiled code wants them: padded with zeros, and perhaps in panels."""
+        padded = _zeros(len(weights), self._padded)
+        for row, flat in zip(padded, weights, strict=True):
+            row[slice(self.size) if self._places is None else self._places] = flat
+        return padded
+
+    def _flat(self, weights: Floats) -> Floats:
+        return weights[:, : self.size] if self._places is None else weights.take(self._places, axis=1)
 
     def _find_slots(self, owners: list[Hashable]) -> Ints:
         """The row of optimiser state of each owner, making room for new ones."""

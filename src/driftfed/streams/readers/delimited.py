@@ -42,13 +42,13 @@ def _rows(source: str, text: str, separator: str, first_line: int = 1, strict: b
 
 
 def _sample(source: str, text: str) -> tuple[str, int, list[Row]]:
-    """The separator that gives the most rows of one width, that width, and the first rows."""
-    best: tuple[int, str, int, list[Row]] | None = None
+    """The separator that splits the greatest share of the rows, their commonest width, and the first rows."""
+    best: tuple[float, str, int, list[Row]] | None = None
     for separator in _SEPARATORS:
         rows = list(itertools.islice(_rows(source, text[:_SAMPLE_CHARACTERS], separator, strict=False), _SAMPLE_ROWS))
         widths = Counter(len(fields) for _, fields in rows if len(fields) > 1)
-        if widths and (best is None or widths.total() > best[0]):
-            best = widths.total(), separator, widths.most_common(1)[0][0], rows
+        if widths and (best is None or widths.total() / len(rows) > best[0]):
+            best = widths.total() / len(rows), separator, widths.most_common(1)[0][0], rows
     if best is None:
         problem = "has no commas, semicolons, tabs or bars between its columns" if text.strip() else "is empty"
         raise InputError(f"{source} {problem}.")
