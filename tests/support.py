@@ -1,0 +1,95 @@
+"""Small streams and federations for the tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from driftfed import Stream
+from driftfed.comparison import plan
+from driftfed.runs.loop import Loop
+from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule
+from driftfed.strategies import Strategy
+
+QUICK = {"model": "mlp:8", "lr": 0.05, "rounds": 2, "local_steps": 10}
+
+
+def random_steps(sizes, features=3, classes=2, seed=0):
+    """Steps of random cells; ``sizes[step][client]`` gives each cell's size."""
+    rng = np.random.default_rng(seed)
+    return [
+        {
+            f"c{client}": (rng.normal(size=(n, features)).astype(np.float32), rng.permutation(np.arange(n) % classes))
+            for client, n in enumerate(row)
+            if n
+        }
+        for row in sizes
+    ]
+
+
+def unscaled(steps):
+    return Stream.from_steps(steps, warm_up=1, scale=False)
+
+
+def flip(step=4, clients=(0, 1, 2), steps=10, back=None, samples=200, angle=180):
+    """Six clients, some of which turn to another concept, and perhaps back."""
+    changes = [Change(step, 1, clients)] + ([Change(back, 0, clients)] if back else [])
+    return Scenario([Hyperplane(0), Hyperplane(angle)], Schedule(6, steps, changes), samples=samples)
+
+
+def states(stream, strategy, seed=0, **settings):
+    """The strategy's state after each step."""
+    (run,) = plan(stream, [strategy], seeds=[seed], **settings).runs
+    loop, found = Loop(run), []
+    for step in run.stream._steps(seed):
+        loop.advance(step)
+        found.append(loop.state)
+    return found
+
+
+def probe(stream, look, **settings):
+    """What ``look(federation)`` returns at each step at which a strategy acts."""
+    found = []
+
+    @dataclass(frozen=True)
+    class Probe(Strategy):
+        def step(self, state, federation):
+            found.append(look(federation))
+            return state
+
+    states(stream, Probe(), **settings)
+    return found
+
+
+def probabilities(weights, layers, x):
+    """A forward pass in plain NumPy."""
+    tensors = [weights[layer.start : layer.stop].reshape(layer.shape).astype(np.float64) for layer in layers]
+    for depth, (matrix, bias) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
+        x = (np.maximum(x, 0) if depth else x) @ matrix.T + bias
+    odds = np.exp(x - x.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def site_table(rows=900, seed=0, sites=("north", "south", "west")):
+    """An unsorted table with dates, numbers, a category and gaps, whose label follows two columns."""
+    rng = np.random.default_rng(seed)
+    load, heat = rng.normal(50, 10, rows).round(2), rng.normal(0, 1, rows).round(3)
+    return pl.DataFrame(
+        {
+            "site": rng.choice(sites, rows),
+            "date": np.datetime64("2021-01-01") + rng.integers(0, 180, rows),
+            "load": load,
+            "heat": pl.Series(np.where(rng.random(rows) < 0.1, np.nan, heat), nan_to_null=True),
+            "shift": rng.choice(["day", "night"], rows),
+            "fault": np.where((load - 50) / 10 + heat + rng.normal(0, 0.5, rows) > 0.5, "yes", "no"),
+        }
+    )
+
+
+SITE_OPTIONS = {"label": "fault", "client": "site", "time": "date", "step": "1mo", "warm_up": 1}
+SITE_FLAGS = "--label fault --client site --time date --step 1mo --warm-up 1"
+
+
+def samples_of(stream, seed=0):
+    """Everything that a stream yields, in a form that can be compared."""
+    return [(s.index, s.clients, s.sizes.tolist(), s.x.tolist(), s.y.tolist()) for s in stream._steps(seed)]
