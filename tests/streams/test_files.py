@@ -1,6 +1,7 @@
 """However a table is saved, it gives the same stream, or a message that names the cause."""
 
 import gzip
+import re
 import zipfile
 
 import pandas as pd
@@ -30,6 +31,7 @@ SAVED = {
     "trailing commas": CSV.replace("\n", ",\n").encode(),
     "upper-case header": (CSV[: CSV.index("\n")].upper() + CSV[CSV.index("\n") :]).encode(),
     "missing as words": TABLE.write_csv(null_value="N/A").encode(),
+    "trailing minus": re.sub(r",-([\d.]+)", r",\1-", CSV).encode(),
     "day first": TABLE.write_csv(date_format="%d/%m/%Y").encode(),
     "month names": TABLE.write_csv(date_format="%d %B %Y").encode(),
 }
@@ -102,3 +104,10 @@ FIELDS = st.text('ab1,;"\n é', min_size=1).map(lambda text: f"x{text}x")
 def test_any_quoted_text_is_read_back_exactly(rows, separator):
     text = pl.DataFrame(rows, ["name", "label"], orient="row").write_csv(separator=separator, quote_style="always")
     assert read_delimited("t", text, None, "label").frame.rows() == rows
+
+
+def test_a_row_of_totals_is_reported_and_is_no_client(tmp_path):
+    (tmp_path / "t.csv").write_text(CSV + "Total,,15000,3,,\n")
+    stream = Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)
+    assert (stream.schema.clients, stream.schema.unplaced) == (CLEAN.schema.clients, 1)
+    assert samples_of(stream) == samples_of(CLEAN)

@@ -15,8 +15,8 @@ def name_of(value: object) -> str:
 
 
 def folded(name: str) -> str:
-    """The name without differences of letter case, spacing or Unicode composition."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """The name without differences of letter case, spacing, width or Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def natural_order(names: Iterable[str]) -> list[str]:

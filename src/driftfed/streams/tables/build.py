@@ -17,7 +17,7 @@ from driftfed.streams.scaling import Scaler, ScalingFit, warm_up_steps
 from driftfed.streams.schema import MAX_CLIENTS, Scaling, Schema, TableLayout
 from driftfed.streams.steps import Step
 from driftfed.streams.stream import Stream
-from driftfed.streams.tables.clients import clients_by_file, clients_in_turn
+from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, only_placed
 from driftfed.streams.tables.clock import read_timeline
 from driftfed.streams.tables.features import Features, read_features
 from driftfed.streams.tables.labels import find_label, read_classes
@@ -113,7 +113,9 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
     owners = clients_by_file(table) if options.client_per_file else None if client is None else values.names(client, ())
     placed = np.ones(table.height, np.bool_) if owners is None else owners.codes >= 0
     timeline = read_timeline(values, time, options.step, options.time_format, placed, options.client_per_file)
-    owners = owners or clients_in_turn(table, options.clients or 1, timeline.rows)
+    owners = (
+        only_placed(owners, timeline.rows) if owners else clients_in_turn(table, options.clients or 1, timeline.rows)
+    )
     if len(owners.names) > MAX_CLIENTS:
         raise InputError(f"There would be {len(owners.names):,} clients; the limit is {MAX_CLIENTS:,}.")
 

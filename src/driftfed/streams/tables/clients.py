@@ -38,3 +38,9 @@ def clients_in_turn(table: Table, count: int, rows: Ints) -> Names:
     codes = np.full(table.height, -1)
     codes[rows] = np.arange(len(rows)) % count
     return Names(tuple(map(str, range(count))), codes)
+
+
+def only_placed(clients: Names, rows: Ints) -> Names:
+    """Forget the names that none of these rows has, such as that of a row of totals."""
+    used = np.unique(clients.codes[rows])
+    return Names(tuple(clients.names[code] for code in used.tolist()), np.searchsorted(used, clients.codes))

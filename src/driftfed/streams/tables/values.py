@@ -57,7 +57,7 @@ def _parse(text: pl.Series, decimal: str) -> pl.Series:
 def _without_units(text: pl.Series) -> pl.Series:
     """Drop currency and per cent signs, and write every kind of minus alike."""
     bare = text.str.replace_all(r"\s*[$€£¥]\s*|\s*%$", "").str.replace("\u2212", "-")
-    return bare.str.replace(r"^\((\d.*)\)$", "-$1")
+    return bare.str.replace(r"^\((\d.*)\)$", "-$1").str.replace(r"^(\d[\d.,]*)-$", "-$1")
 
 
 def _mark_shown(text: pl.Series) -> str | None:

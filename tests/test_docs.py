@@ -1,0 +1,43 @@
+"""The examples in the manual run, in the order in which each page gives them."""
+
+import re
+import shlex
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+from driftfed import check_strategy
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(python|toml|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_the_examples_run(page, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
+    for kind, code in examples(page):
+        if kind == "python":
+            exec(compile(code, page.name, "exec"), vars(module))
+        elif kind == "toml":
+            Path(code.splitlines()[0].removeprefix("# ")).write_text(code)
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                answer = cli(*map(Path, arguments))
+                assert (program, answer.status) == ("driftfed", 0), answer.err
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_example_strategy_passes_the_checks(cli):
+    assert len(check_strategy(f"{ROOT}/examples/fresh_or_stale.py:FreshOrStale")) == 5
