@@ -18,7 +18,7 @@ def examples(page):
     return re.findall(r"^```(python|toml|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
     for kind, code in examples(page):

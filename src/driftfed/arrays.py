@@ -10,7 +10,7 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 
-def bounds_of(sizes: Ints) -> Ints:
+def bounds_of(sizes: Ints | Flags) -> Ints:
     """Where each of several back-to-back runs starts, followed by where the last one ends.
 
     >>> bounds_of(np.array([2, 0, 3]))

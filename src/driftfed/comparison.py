@@ -9,6 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from driftfed.drift.detectors import find_detector
 from driftfed.errors import DataWarning, InputError
 from driftfed.federation.settings import Training
 from driftfed.models.architectures import MLP, parse_model
@@ -85,6 +86,7 @@ def plan(
     model: MLP | str | None = None,
     seeds: int | Iterable[int] = DEFAULT_SEEDS,
     metric: str = "accuracy",
+    detector: Any = None,
     **training: Any,
 ) -> Plan:
     """Check the arguments of `compare`, and list its runs."""
@@ -101,6 +103,7 @@ def plan(
         raise InputError(
             f"With --label-delay {settings.label_delay}, no label arrives before the last of the {schema.steps} steps."
         )
+    watcher = None if detector is None else find_detector(detector)
     entrants = tuple(
         Entrant(
             label=label,
@@ -118,9 +121,12 @@ def plan(
         strategies=entrants,
         seeds=_seeds(seeds),
         metric=find_metric(metric, schema),
+        detector=watcher.spec if watcher else None,
     )
     runs = [
-        Run(source, s, label, architecture, settings, seed) for seed in manifest.seeds for label, s in labelled.items()
+        Run(source, s, label, architecture, settings, seed, watcher)
+        for seed in manifest.seeds
+        for label, s in labelled.items()
     ]
     return Plan(manifest, runs)
 
@@ -141,6 +147,7 @@ def compare(
     model: MLP | str | None = None,
     seeds: int | Iterable[int] = DEFAULT_SEEDS,
     metric: str = "accuracy",
+    detector: Any = None,
     out: Place | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -164,6 +171,9 @@ def compare(
         How many, counting from 0, or the seeds themselves.
     metric
         What ranks the strategies.
+    detector
+        A River drift detector, or its name as in ``"ddm:drift_threshold=1.88"``. Copies of it watch the errors
+        at each client and at the server.
     out
         A run folder to write, with checkpoints as the runs go and a report at the end.
     overwrite, resume
@@ -185,7 +195,7 @@ def compare(
     """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise InputError(f"--workers must be 1 or more, not {workers!r}.")
-    planned = plan(stream, strategies, model=model, seeds=seeds, metric=metric, **training)
+    planned = plan(stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, **training)
     if out is None:
         if resume or overwrite:
             raise InputError("--resume and --overwrite need the folder, as --out.")

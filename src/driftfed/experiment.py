@@ -11,6 +11,7 @@ from driftfed.errors import InputError, listing, unknown
 from driftfed.federation.settings import Training
 from driftfed.scenarios import Scenario
 from driftfed.scenarios.catalogue import CATALOGUE
+from driftfed.scenarios.description import from_description
 from driftfed.specs import parse_spec, write_spec
 from driftfed.streams import Stream
 from driftfed.streams.readers.files import decode
@@ -19,8 +20,20 @@ from driftfed.streams.tables.options import TableOptions
 MAX_FILE_BYTES = 10_000_000
 MAX_STRATEGIES = 1_000
 _TABLE_KEYS = tuple(TableOptions.model_fields)
-_KEYS = ("source", "strategies", "model", "seeds", "metric", "out", "workers", *_TABLE_KEYS, *Training.model_fields)
-_TEXT_KEYS = ("metric", "out")
+_KEYS: tuple[str, ...] = (
+    "source",
+    "scenario",
+    "data",
+    "strategies",
+    "model",
+    "seeds",
+    "metric",
+    "detector",
+    "out",
+    "workers",
+)
+_KEYS += (*_TABLE_KEYS, *Training.model_fields)
+_TEXT_KEYS = ("metric", "detector", "out", "data")
 # An option on the command line displaces the file's others of its group.
 _RIVALS = (("client", "clients", "client_per_file"), ("local_steps", "epochs"))
 
@@ -74,29 +87,32 @@ def read_experiment(path: Path) -> dict[str, Any]:
         ):
             raise InputError(f"{path}: {key} must be text in quotes, not {value!r}.")
         options[key] = value
-    if not options.get("source"):
-        raise InputError(f'{path} needs a source, as in source = "rain.csv" or source = "sea-2".')
+    if not options.setdefault("source", []) and "scenario" not in options:
+        raise InputError(f'{path} needs a source, as in source = "rain.csv" or source = "sea-2", or a [scenario].')
 
     def beside(name: str) -> str:
         return str(path.parent / os.path.expanduser(name))
 
     options["source"] = [s if s.lower() in CATALOGUE else beside(s) for s in _as_list(options["source"])]
-    if "out" in options:
-        options["out"] = beside(options["out"])
+    options |= {key: beside(options[key]) for key in ("out", "data") if key in options}
     if "strategies" in options:
         specs = [spec for entry in _as_list(options["strategies"]) for spec in _expanded(entry)]
         options["strategies"] = specs
     return options
 
 
-def _open_stream(sources: Sequence[str], table: Mapping[str, Any]) -> Stream:
+def _refuse_table_options(name: str, table: Mapping[str, Any]) -> None:
+    if table:
+        flags = listing(f"--{key.replace('_', '-')}" for key in table)
+        raise InputError(f"{name} is a scenario, and these options are for tables: {flags}.")
+
+
+def _open_stream(sources: Sequence[str], table: Mapping[str, Any], data: str | None) -> Stream:
     name = sources[0]
     if len(sources) == 1 and not Path(name).is_file():
         if name.lower() in CATALOGUE:
-            if table:
-                flags = listing(f"--{key.replace('_', '-')}" for key in table)
-                raise InputError(f"{name} is a scenario, and these options are for tables: {flags}.")
-            return Scenario.named(name)
+            _refuse_table_options(name, table)
+            return Scenario.named(name, data)
         if not table and not Path(name).exists():
             raise InputError(f"There is no file {name}. {unknown('scenario', name, CATALOGUE)}")
     if "label" not in table:
@@ -106,7 +122,7 @@ def _open_stream(sources: Sequence[str], table: Mapping[str, Any]) -> Stream:
 
 def resolve(sources: Sequence[str], given: Mapping[str, Any]) -> tuple[Stream, dict[str, Any]]:
     """Open the stream, and return it with the remaining options. Those given override a file's."""
-    options = {"source": list(sources)} | dict(given)
+    options: dict[str, Any] = {"source": list(sources)} | dict(given)
     if any(source.lower().endswith(".toml") for source in sources):
         if len(sources) > 1:
             raise InputError("An experiment file stands alone. Name the data inside it, as source = [...].")
@@ -114,4 +130,20 @@ def resolve(sources: Sequence[str], given: Mapping[str, Any]) -> tuple[Stream, d
         stored = read_experiment(Path(sources[0]).expanduser())
         options = {key: value for key, value in stored.items() if key not in displaced} | dict(given)
     table = {key: options.pop(key) for key in _TABLE_KEYS if key in options}
-    return _open_stream(options.pop("source"), table), options
+    names, data = options.pop("source"), options.pop("data", None)
+    if "scenario" not in options:
+        return _open_stream(names, table, data), options
+    if not names:
+        _refuse_table_options(sources[0], table)
+    stream = _open_stream(names, table, data) if names else None
+    try:
+        return from_description(options.pop("scenario"), stream, Path(sources[0]).stem), options
+    except InputError as error:
+        raise InputError(f"{sources[0]}: {error}") from None
+
+
+def open_scenario(source: str, data: str | None) -> Stream:
+    """A scenario by its name, or the stream of an experiment file."""
+    if source.lower().endswith(".toml"):
+        return resolve([source], {"data": data} if data else {})[0]
+    return Scenario.named(source, data)

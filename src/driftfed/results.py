@@ -7,13 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
+from driftfed.errors import InputError
 from driftfed.runs import files, folder
 from driftfed.runs.metrics import find_metric
 from driftfed.runs.outcome import Outcome
 from driftfed.runs.ranking import ranked
 
 Place = str | os.PathLike[str]
-_OCCASIONAL_FIGURES = ("model-map",)
+_OCCASIONAL = [f"figures/{name}-map.{kind}" for name in ("model", "alarm") for kind in ("png", "pdf")]
+_OCCASIONAL += ["tables/detection.csv"]
 
 
 class Results:
@@ -39,6 +41,17 @@ class Results:
     def events(self) -> pl.DataFrame:
         """The decisions that strategies recorded, with their evidence as JSON."""
         return self._outcome.tables["events"].clone()
+
+    @property
+    def alarms(self) -> pl.DataFrame:
+        """A row for each alarm of the ``detector``, with its ``step`` and ``client``: null at the server."""
+        return self._outcome.tables["alarms"].clone()
+
+    def detection(self) -> pl.DataFrame:
+        """Each run's alarms at the clients and at the server: their number, delay, misses and false alarms."""
+        if not self._outcome.manifest.detector:
+            raise InputError("These runs had no detector. Pass one, as in detector='adwin'.")
+        return self._outcome.detection.clone()
 
     def summary(self, metric: str | None = None) -> pl.DataFrame:
         """A row for each strategy, best first, with the mean of every metric over the seeds.
@@ -78,7 +91,7 @@ class Results:
         target, contents = Path(path).expanduser(), report_files(self._outcome, self._metric(metric))
         for name, content in contents.items():
             files.write_file(target / name, content)
-        for name in (f"figures/{figure}.{kind}" for figure in _OCCASIONAL_FIGURES for kind in ("png", "pdf")):
+        for name in _OCCASIONAL:
             if name not in contents:  # it shows a run that has been overwritten
                 (target / name).unlink(missing_ok=True)
 

@@ -7,8 +7,9 @@ from driftfed.cli import options as o
 
 
 def show(as_json: o.Json = False) -> None:
-    """List the strategies, scenarios and metrics."""
+    """List the strategies, scenarios, detectors and metrics."""
     from driftfed.cli.printing import print_table
+    from driftfed.drift.detectors import DETECTORS
     from driftfed.report.tables import Table
     from driftfed.runs.metrics import METRICS, RECALL
     from driftfed.scenarios.catalogue import CATALOGUE as SCENARIOS
@@ -22,9 +23,14 @@ def show(as_json: o.Json = False) -> None:
     if as_json:
         strategies = [{"name": n, "summary": e.summary, "settings": settings[n]} for n, e in STRATEGIES.items()]
         scenarios = [{"name": name, "summary": entry.summary} for name, entry in SCENARIOS.items()]
-        print(json.dumps({"strategies": strategies, "scenarios": scenarios, "metrics": metrics}))
+        print(
+            json.dumps(
+                {"strategies": strategies, "scenarios": scenarios, "detectors": list(DETECTORS), "metrics": metrics}
+            )
+        )
         return
     rows = [[name, entry.summary, ", ".join(settings[name])] for name, entry in STRATEGIES.items()]
     print_table(Table(["strategy", "what it does", "settings"], rows, names=3))
     print_table(Table(["scenario", "what drifts"], [[name, e.summary] for name, e in SCENARIOS.items()], names=2))
+    print(f"Detectors: {', '.join(DETECTORS)}")
     print(f"Metrics: {', '.join(metrics)}")

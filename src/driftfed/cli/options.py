@@ -68,6 +68,10 @@ Strategies = Annotated[
 ]
 Seeds = Annotated[Whole, _comparison("--seeds", "N", "Run seeds 0 to N-1 (3).")]
 Metric = Annotated[Text, _comparison("--metric", "NAME", "What ranks the strategies (accuracy).")]
+Detector = Annotated[
+    Text, _comparison("--detector", "NAME", "Watch the errors with, say, adwin or ddm:drift_threshold=2.")
+]
+Data = Annotated[Text, _comparison("--data", "DIR", "The folder of public data sets (DRIFTFED_DATA).")]
 
 Model = Annotated[Text, _training("--model", "MODEL", "linear, or mlp:H,... with the widths of its layers (mlp:32).")]
 Optimizer = Annotated[Text, _training("--optimizer", "NAME", "sgd or adam (adam).")]

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ from rich.console import Console
 from rich.table import Table as RichTable
 
 from driftfed.errors import counted
+from driftfed.report.alarms import alarm_table
 from driftfed.report.conclusion import unstable_training
 from driftfed.report.page import PAGE
 from driftfed.report.tables import Table, ranking_table
 from driftfed.results import Results
 from driftfed.streams.schema import Schema
+from driftfed.studies.study import Section
 
 
 def _console() -> Console:
@@ -68,10 +71,29 @@ def print_results(results: Results, folder: Path, as_json: bool, metric: str | N
             "warnings": [*manifest.stream.warnings, *unstable_training(outcome)],
             "out": str(folder),
         }
+        if manifest.detector:
+            means = outcome.detection.drop("seed").group_by("strategy", "where", maintain_order=True).mean()
+            answer["detection"] = means.to_dicts()
         print(json.dumps(answer))
         return
     second = "accuracy_stable" if manifest.stream.has_truth else "balanced_accuracy"
     others = [second if metric == "accuracy" else "accuracy", "worst_client", "models"]
     print_table(ranking_table(outcome, metric, others if _console().width >= 100 else others[:1]))
+    if manifest.detector:
+        print_table(alarm_table(outcome))
     print(textwrap.fill(_printable(results.conclusion(metric)), min(_console().width, 100)))
+    print(f"\nReport: {folder / PAGE}")
+
+
+def print_findings(sections: Iterable[Section], folder: Path) -> None:
+    """A study's tables and claims, and where its page is."""
+    width = min(_console().width, 110)
+    for section in sections:
+        print(f"\n{section.title}\n{textwrap.fill(section.text, width)}\n")
+        for title, table in section.tables.items():
+            print(title)
+            print_table(table)
+        for claim, holds, evidence in section.claims:
+            verdict = "holds          " if holds else "DOES NOT HOLD  "
+            print(textwrap.fill(f"{claim} {evidence}.", width, initial_indent=verdict, subsequent_indent=" " * 15))
     print(f"\nReport: {folder / PAGE}")

@@ -56,6 +56,8 @@ def run(
     strategies: o.Strategies = None,
     seeds: o.Seeds = None,
     metric: o.Metric = None,
+    detector: o.Detector = None,
+    data: o.Data = None,
     model: o.Model = None,
     optimizer: o.Optimizer = None,
     lr: o.Lr = None,

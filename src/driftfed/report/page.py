@@ -8,6 +8,7 @@ import jinja2
 import polars as pl
 
 from driftfed.report import tables
+from driftfed.report.alarms import alarm_map, alarm_table
 from driftfed.report.conclusion import conclusion, unstable_training
 from driftfed.report.curves import accuracy_over_time
 from driftfed.report.drawing import Drawing, render, style
@@ -15,6 +16,7 @@ from driftfed.report.maps import accuracy_map, model_map
 from driftfed.runs.metrics import METRICS, RECALL, metrics_of
 from driftfed.runs.outcome import Outcome
 from driftfed.runs.ranking import CONFIDENCE, ranked
+from driftfed.sheets import as_csv
 
 PAGE = "report.html"
 MOST_LINES = 10
@@ -60,6 +62,7 @@ def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool
     with style():
         served, remarks = model_map(outcome, labels)
         over_time, by_cell = (accuracy_over_time(outcome, labels[:MOST_LINES], best), accuracy_map(outcome, labels))
+        alarms = alarm_map(outcome, labels) if manifest.detector else None
         if page:
             recalls = [name for name in metrics_of(manifest.stream) if name.startswith(RECALL)]
             files[PAGE] = fill(
@@ -77,13 +80,16 @@ def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool
                 served=served,
                 remarks=remarks,
                 events=_events(outcome),
+                alarms=alarms,
+                detection=alarms and alarm_table(outcome),
                 metrics=everything,
                 recalls=tables.metrics_table(outcome, metric, recalls[:_RECALLS_LISTED]),
                 hidden_recalls=len(recalls[_RECALLS_LISTED:]),
             )
         if exports:
-            files |= figure_files([drawing for drawing in (over_time, by_cell, served) if drawing])
+            files |= figure_files([drawing for drawing in (over_time, by_cell, served, alarms) if drawing])
             frames = {"summary": summary, "by-seed": outcome.by_seed, "by-client": tables.by_client(outcome)}
-            files |= {f"tables/{name}.csv": tables.as_csv(frame) for name, frame in frames.items()}
+            frames |= {"detection": outcome.detection} if alarms else {}
+            files |= {f"tables/{name}.csv": as_csv(frame) for name, frame in frames.items()}
             files |= {"tables/ranking.tex": tables.as_latex(ranking), "tables/metrics.tex": tables.as_latex(everything)}
     return files

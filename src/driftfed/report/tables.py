@@ -1,6 +1,5 @@
 """Tables of text, as the terminal, the page and LaTeX show them, and frames as CSV."""
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -91,12 +90,3 @@ def as_latex(table: Table) -> bytes:
     columns = "l" * table.names + "r" * (len(table.headings) - table.names)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.headings), r"\midrule", *map(line, table.rows)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]).encode()
-
-
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-
-
-def as_csv(frame: pl.DataFrame) -> bytes:
-    """CSV in which text that a spreadsheet would take for a formula starts with an apostrophe."""
-    safe = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}"))
-    return safe.rename(lambda name: re.sub(_FORMULA, r"'\1", name)).write_csv().encode()

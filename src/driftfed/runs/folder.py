@@ -23,7 +23,8 @@ def _json(manifest: Manifest) -> bytes:
     return manifest.model_dump_json(indent=1).encode() + b"\n"
 
 
-def _contents(folder: Path) -> list[str]:
+def contents(folder: Path) -> list[str]:
+    """The names in a folder that could be lost."""
     own = (files.LOCK, files.STAGED, ".DS_Store")
     return sorted(path.name for path in folder.iterdir() if path.name not in own) if folder.is_dir() else []
 
@@ -60,7 +61,7 @@ def check_free(folder: Path, overwrite: bool = False, resume: bool = False) -> N
             kind = "an unfinished run. Pass --resume to go on with it," if _is_begun(folder) else "a run."
             verb = "" if _is_begun(folder) else " Pass"
             raise InputError(f"{folder} already holds {kind}{verb} --overwrite to replace it, or choose another --out.")
-    elif (found := _contents(folder)) and not (found == [PROGRESS] and not any(folder.glob(f"{PROGRESS}/[!.]*"))):
+    elif (found := contents(folder)) and not (found == [PROGRESS] and not any(folder.glob(f"{PROGRESS}/[!.]*"))):
         raise InputError(f"{folder} is not a run folder, and holds {listing(found, 4)}. Choose an empty or new --out.")
 
 
@@ -87,7 +88,7 @@ def claimed(folder: Path, manifest: Manifest, overwrite: bool, resume: bool) -> 
         except Exception:
             if not resuming and not any(progress.glob("*.safetensors")):  # there is nothing to resume
                 _clear(progress)
-                if is_new and not _contents(folder):
+                if is_new and not contents(folder):
                     shutil.rmtree(folder, ignore_errors=True)
             raise
 
@@ -100,15 +101,15 @@ def _clear(progress: Path) -> None:
         progress.rmdir()
 
 
-def save(folder: Path, outcome: Outcome) -> None:
-    """Write the outcome to a folder that is `claimed`."""
-    contents = {name: make() for name, make in outcome.blobs.items()}
+def save(folder: Path, outcome: Outcome, private: bool = True) -> None:
+    """Write the outcome to a folder that is `claimed`, with or without the clients' memories."""
+    made = {name: make() for name, make in outcome.blobs.items() if private or name != MEMORY}
     for name, table in outcome.tables.items():
         table.write_parquet(buffer := io.BytesIO())
-        contents[f"{name}.parquet"] = buffer.getvalue()
-    files.write_together(folder, contents | {MANIFEST: _json(outcome.manifest)})
+        made[f"{name}.parquet"] = buffer.getvalue()
+    files.write_together(folder, made | {MANIFEST: _json(outcome.manifest)})
     for path in [*folder.glob(_STATES), folder / MEMORY]:
-        if path.relative_to(folder).as_posix() not in contents:  # left by a run that was overwritten
+        if path.relative_to(folder).as_posix() not in made:  # left by a run that was overwritten
             path.unlink(missing_ok=True)
     _clear(folder / PROGRESS)
 

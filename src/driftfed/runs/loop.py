@@ -1,12 +1,13 @@
 """The one loop: score the new cells, let them into memory, and let the strategy act."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from driftfed.arrays import Floats, Ints, bounds_of
+from driftfed.drift.detectors import Detector
 from driftfed.errors import InputError
 from driftfed.federation.assignment import Assignment, Key, mixtures_for
 from driftfed.federation.codec import plain
@@ -16,6 +17,7 @@ from driftfed.federation.simulator import Simulator, mixture_probabilities
 from driftfed.models.architectures import MLP, build_trainer
 from driftfed.models.trainer import Trainer
 from driftfed.runs.record import Record
+from driftfed.runs.watching import Watches
 from driftfed.strategies import State, Strategy
 from driftfed.streams import Stream
 from driftfed.streams.steps import Step
@@ -31,6 +33,7 @@ class Run:
     model: MLP
     training: Training
     seed: int
+    detector: Detector | None = None
 
 
 @plain
@@ -42,6 +45,7 @@ class Checkpoint:
     clients: list[str]  # in the order in which the state numbers them
     state: State
     record: dict[str, Any]
+    watches: dict[str | None, Any] = field(default_factory=dict)
 
 
 def predict(trainer: Trainer, state: State, clients: list[int], x: Floats, sizes: Ints) -> tuple[Floats, list[Key]]:
@@ -62,6 +66,7 @@ class Loop:
         self._clients = Simulator(schema, self._trainer, run.training, run.seed)
         self._setting = Setting(self._clients, run.training, len(schema.classes), len(schema.features), run.seed)
         self._record, self.memory, self.steps = Record(schema), self._clients.memory, 0
+        self._watches = run.detector and Watches(run.detector, run.seed, {})
         federation = Federation(self._setting, Ledger())
         self._untrained = federation.initial_weights()
         self.state = self._checked(run.strategy.init(seam(federation)), "init")
@@ -84,17 +89,22 @@ class Loop:
 
     def checkpoint(self) -> Checkpoint:
         """The run as it stands."""
-        return Checkpoint(self.steps, list(self.memory.positions), self.state, self._record.plain())
+        watches = self._watches.plain() if self._watches else {}
+        return Checkpoint(self.steps, list(self.memory.positions), self.state, self._record.plain(), watches)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint. The caller brings `memory` to the same step."""
         self.steps, self.state = checkpoint.steps, checkpoint.state
         self._record = Record(self._run.stream.schema, checkpoint.record)
+        self._watches = self._run.detector and Watches(self._run.detector, self._run.seed, checkpoint.watches)
 
     def _score(self, step: Step, ledger: Ledger) -> None:
         clients = [self.memory.positions.get(name, -1) for name in step.clients]
         probabilities, served = predict(self._trainer, self.state, clients, step.x, step.sizes)
-        self._record.add_scores(step, probabilities, served)
+        scored = self._record.add_scores(step, probabilities, served)
+        known = step.index + self._run.training.label_delay  # an error shows only once its label has come
+        if self._watches and known < self._run.stream.schema.steps:
+            self._record.add_alarms(known, list(self._watches.feed(step, scored.predicted != step.y)))
         assignment = self.state.assignment
         for client in clients:
             mixture = assignment.clients.get(client, assignment.default)

@@ -33,6 +33,7 @@ class Manifest(Stored):
     strategies: tuple[Entrant, ...]
     seeds: tuple[int, ...]
     metric: str
+    detector: str | None = None
 
     @staticmethod
     def parse(content: bytes, source: str) -> "Manifest":
@@ -65,5 +66,6 @@ class Manifest(Stored):
     def _settings(self) -> dict[str, Any]:
         scaling = self.stream.scaling
         settings = {"model": self.model, "warm_up": self.stream.warm_up, "scale": scaling and scaling.scale}
+        settings |= {"detector": self.detector}
         settings |= dict(self.training) | {"seeds": list(self.seeds), "strategies": [e.label for e in self.strategies]}
         return settings | {f"the strategy {e.label}": (e.kind, e.settings) for e in self.strategies}

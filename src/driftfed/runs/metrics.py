@@ -10,6 +10,7 @@ from driftfed.arrays import Floats, Ints
 from driftfed.errors import InputError, unknown
 from driftfed.federation.tally import BINS
 from driftfed.runs.manifest import Manifest
+from driftfed.runs.truth import drift_metrics
 from driftfed.streams.schema import Schema
 
 RUN = ["strategy", "seed"]
@@ -34,6 +35,9 @@ METRICS = {
     "pr_auc": Metric("PR-AUC", "number"),
     "log_loss": Metric("log loss", "number", higher_is_better=False),
     "worst_client": Metric("worst client"),
+    "drop_depth": Metric("drop depth", higher_is_better=False, needs_truth=True),
+    "recovery_time": Metric("recovery time", "count", higher_is_better=False, needs_truth=True),
+    "cluster_match": Metric("cluster match", "number", needs_truth=True),
     "models": Metric("models", "count", higher_is_better=False),
     "updates": Metric("updates", "count", higher_is_better=False),
     "bytes": Metric("bytes sent", "bytes", higher_is_better=False),
@@ -122,6 +126,8 @@ def metrics_by_seed(tables: Mapping[str, pl.DataFrame], manifest: Manifest) -> p
         row |= {"models": costs["models"][-1], "updates": costs["updates"].sum(), "bytes": costs["bytes"].sum()}
         row |= class_metrics(_dense(parts["confusion"][run], (len(classes),) * 2, classes), classes)
         row |= curve_metrics(_dense(parts["bins"][run], (len(classes), 2, BINS), classes))
+        if manifest.stream.has_truth:
+            row |= drift_metrics(scores, tables["changes"], manifest.stream)
         rows.append(row)
     return _framed(rows, {"strategy": pl.String, "seed": pl.Int64}, manifest.stream)
 

@@ -1,5 +1,6 @@
 """All the runs of a comparison, as tables."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ from driftfed.runs.loop import Checkpoint, Run
 from driftfed.runs.manifest import Manifest
 from driftfed.runs.metrics import baseline_by_seed, metrics_by_seed
 from driftfed.runs.record import TABLES, frames
+from driftfed.runs.truth import score_alarms
 
 MEMORY = "private/memory.safetensors"
 
@@ -40,6 +42,18 @@ class Outcome:
         """The metrics of always answering the commonest class, with a row for each seed."""
         return baseline_by_seed(self.tables["labels"], self.tables["scores"], self.manifest.stream)
 
+    @cached_property
+    def detection(self) -> pl.DataFrame:
+        """The alarms of each run at its clients and at its server, scored if the truth is known."""
+        manifest, rows = self.manifest, []
+        for run in ({"strategy": e.label, "seed": seed} for e in manifest.strategies for seed in manifest.seeds):
+            own = self.tables["alarms"].filter(*(pl.col(name) == value for name, value in run.items()))
+            scored = score_alarms(own, self.tables["changes"], manifest.stream, manifest.training.label_delay)
+            rows += [run | row for row in scored]
+        kinds = {"strategy": pl.String, "seed": pl.Int64, "where": pl.String}
+        counts = dict.fromkeys(("alarms", "changes", "misses", "false_alarms"), pl.Int64)
+        return pl.DataFrame(rows, schema={**kinds, **counts, "delay": pl.Float64})
+
 
 def _replayed_memory(run: Run) -> bytes:
     memory = Memory(len(run.stream.schema.features), run.training)
@@ -51,16 +65,17 @@ def _replayed_memory(run: Run) -> bytes:
 def gather(manifest: Manifest, runs: Sequence[Run], checkpoints: Sequence[Checkpoint]) -> Outcome:
     """Put finished runs together, in the manifest's order."""
     positions = {entrant.label: position for position, entrant in enumerate(manifest.strategies)}
-    parts: dict[str, list[pl.DataFrame]] = {name: [] for name in TABLES}
+    parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
     blobs: dict[str, Callable[[], bytes]] = {}
     for run, done in sorted(zip(runs, checkpoints, strict=True), key=lambda pair: positions[pair[0].label]):
         keys = [pl.lit(run.label).alias("strategy"), pl.lit(run.seed, pl.Int64).alias("seed")]
         for name, frame in frames(done.record, manifest.stream).items():
             if name != "labels" or not positions[run.label]:
                 parts[name].append(frame.with_columns(keys).select("strategy", "seed", *frame.columns))
-        last = {"steps": done.steps, "clients": done.clients, "state": done.state}
+        last = {"steps": done.steps, "clients": done.clients, "state": done.state, "watches": done.watches}
         blobs[state_file(positions[run.label], run.seed)] = partial(encode, last)
     tables = {name: pl.concat(pieces, rechunk=True) for name, pieces in parts.items()}
+    tables["changes"] = pl.DataFrame(runs[0].stream._changes(), TABLES["changes"], orient="row")
     if not tables["scores"].height:
         raise InputError("No cell was scored: all are train-only, or lie in the warm-up.")
     if not manifest.stream.seeded:  # a scenario's cells can be drawn again

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
 
 
-def estimate(values: Floats) -> Estimate:
+def estimate(values: Floats, confidence: float = CONFIDENCE) -> Estimate:
     """Student's t interval for the mean.
 
     >>> [round(bound, 3) for bound in estimate(np.array([1.0, 2.0, 3.0]))]
@@ -35,7 +35,7 @@ def estimate(values: Floats) -> Estimate:
     mean = float(np.mean(values))
     if len(values) < 2:
         return Estimate(mean, None, None)
-    half = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * np.std(values, ddof=1) / np.sqrt(len(values)))
+    half = float(stdtrit(len(values) - 1, (1 + confidence) / 2) * np.std(values, ddof=1) / np.sqrt(len(values)))
     return Estimate(mean, mean - half, mean + half)
 
 

@@ -17,7 +17,7 @@ from driftfed.streams.steps import Step
 
 WEIGHT_BYTES = 4
 _INT, _TEXT = pl.Int64, pl.String
-# Each table also has the columns `strategy` and `seed`; `labels` is alike for all strategies, and has only `seed`.
+# Each table also has the columns `strategy` and `seed`, but `labels` has only `seed`, and `changes` neither.
 TABLES: dict[str, dict[str, Any]] = {
     "scores": {
         **{"step": _INT, "client": _TEXT, "samples": _INT, "correct": _INT, "log_loss": pl.Float64},
@@ -28,6 +28,8 @@ TABLES: dict[str, dict[str, Any]] = {
     "confusion": {"class": _TEXT, "predicted": _TEXT, "samples": _INT},
     "bins": {"class": _TEXT, "is_class": pl.Boolean, "bin": _INT, "samples": _INT},
     "events": {"step": _INT, "kind": _TEXT, "clients": pl.List(_TEXT), "evidence": _TEXT},
+    "alarms": {"step": _INT, "client": _TEXT},
+    "changes": {"client": _TEXT, "step": _INT, "last": _INT},
 }
 
 
@@ -66,6 +68,11 @@ class Record:
         self._add("labels", len(cell), step.index, clients[cell], label, counts[cell, label])
         return scored
 
+    def add_alarms(self, step: int, clients: list[str | None]) -> None:
+        """Note who raised an alarm at this step. None is the server."""
+        if clients:
+            self._add("alarms", len(clients), step, [-1 if name is None else self._positions[name] for name in clients])
+
     def add_costs(self, step: int, models: int, ledger: Ledger, size: int) -> None:
         """Note what a step cost, and the strategy's events."""
         self._add("costs", 1, step, models, ledger.updates, ledger.models_sent * size * WEIGHT_BYTES)
@@ -98,7 +105,7 @@ def frames(plain: dict[str, Any], schema: Schema) -> dict[str, pl.DataFrame]:
         return pl.Series(name, names[name], _TEXT).gather(whole) if name in names else whole.cast(kind)
 
     tables = {"events": pl.DataFrame(plain["events"], schema=TABLES["events"], orient="row")}
-    for table in TABLES.keys() - tables.keys():
+    for table in TABLES.keys() - {"events", "changes"}:
         matrix = plain["rows"].get(table, np.zeros((len(TABLES[table]), 0)))
         tables[table] = pl.DataFrame(
             [column(*named, values) for named, values in zip(TABLES[table].items(), matrix, strict=True)]

@@ -2,7 +2,23 @@
 
 from driftfed.scenarios.boundaries import SEA, Circle, Hyperplane, Sine
 from driftfed.scenarios.concept import Concept
+from driftfed.scenarios.dataset import Dataset
+from driftfed.scenarios.drift import Drift
+from driftfed.scenarios.injection import inject
 from driftfed.scenarios.scenario import Scenario
 from driftfed.scenarios.schedule import Absence, Change, Schedule
 
-__all__ = ["SEA", "Absence", "Change", "Circle", "Concept", "Hyperplane", "Scenario", "Schedule", "Sine"]
+__all__ = [
+    "SEA",
+    "Absence",
+    "Change",
+    "Circle",
+    "Concept",
+    "Dataset",
+    "Drift",
+    "Hyperplane",
+    "Scenario",
+    "Schedule",
+    "Sine",
+    "inject",
+]

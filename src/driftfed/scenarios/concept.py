@@ -12,8 +12,9 @@ import numpy as np
 from pydantic import Field
 
 from driftfed.arrays import Flags, Floats, Ints
-from driftfed.errors import InputError
+from driftfed.errors import InputError, unknown
 from driftfed.randomness import generator
+from driftfed.streams.names import name_of
 from driftfed.validated import Share, Validated
 
 Samples = tuple[Floats, Ints]
@@ -21,6 +22,11 @@ Samples = tuple[Floats, Ints]
 REFERENCE_SAMPLES = 40_000  # shares that are measured on them are right to about 0.003
 MOST_FOCUS = 0.95
 _RAREST = 1e-4  # a class that is drawn less often than this cannot be made common by rejection
+
+
+def within(vector: Floats, longest: float) -> tuple[float, ...]:
+    """The vector, shortened if it is longer than this."""
+    return tuple((vector * min(1, longest / (float(np.linalg.norm(vector)) or 1))).tolist())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +38,7 @@ class Concept(Validated, ABC):
     Parameters
     ----------
     swap
-        Pairs of classes that trade labels, such as ``[(0, 1)]``. This changes P(y|x): real drift.
+        Pairs of classes, by name, that trade labels, such as ``[(0, 1)]``. This changes P(y|x): real drift.
     class_mix
         The share of each class. This changes P(y): prior drift.
     focus
@@ -44,7 +50,7 @@ class Concept(Validated, ABC):
         How many inputs to add that are uniform on [0, 1] and say nothing.
     """
 
-    swap: tuple[tuple[int, int], ...] = ()
+    swap: tuple[tuple[str | int, str | int], ...] = ()
     class_mix: tuple[Share, ...] | None = None
     focus: tuple[float, ...] | None = None
     label_noise: Share = 0.0
@@ -53,8 +59,9 @@ class Concept(Validated, ABC):
     def __post_init__(self) -> None:
         super().__post_init__()
         classes = len(self.classes)
-        if any(not 0 <= label < classes for pair in self.swap for label in pair):
-            raise InputError(f"swap={self.swap} names a class outside 0 to {classes - 1}.")
+        for name in (name_of(label) for pair in self.swap for label in pair):
+            if name not in self.classes:
+                raise InputError(f"swap: {unknown('class', name, self.classes)}")
         if self.class_mix is not None and (len(self.class_mix) != classes or abs(sum(self.class_mix) - 1) > 1e-6):
             raise InputError(f"class_mix must be {classes} shares that sum to 1, not {self.class_mix}.")
         if self.focus is not None and (
@@ -78,10 +85,15 @@ class Concept(Validated, ABC):
 
     def sample(self, count: int, rng: np.random.Generator) -> Samples:
         """Draw samples with all settings applied."""
-        if self.class_mix is None and self.focus is None:
+        if not self._selects:
             x, y = self.draw(count, rng)
             return self._finish(x, self._relabelled(x, y), rng)
         return self._finish(*self._selected(count, rng), rng)
+
+    @property
+    def _recipe(self) -> str:
+        """Text that differs between any two concepts."""
+        return repr(self)
 
     def _sample_at(self, positions: Ints, seed: int, rng: np.random.Generator) -> Samples:
         """As `sample`, given each sample's place in the stream, by which a data set avoids repeats."""
@@ -100,7 +112,8 @@ class Concept(Validated, ABC):
     @cached_property
     def _swapped(self) -> Ints:
         labels = np.arange(len(self.classes))
-        for first, second in self.swap:
+        for pair in self.swap:
+            first, second = (self.classes.index(name_of(label)) for label in pair)
             labels = np.where(labels == first, second, np.where(labels == second, first, labels))
         return labels
 
@@ -122,6 +135,10 @@ class Concept(Validated, ABC):
         raise NotImplementedError
 
     # Prior and virtual drift
+
+    @property
+    def _selects(self) -> bool:
+        return self.class_mix is not None or self.focus is not None
 
     @cached_property
     def _reference(self) -> Samples:
@@ -151,6 +168,28 @@ class Concept(Validated, ABC):
             return np.ones(len(y), np.bool_)
         axis, least = self._cut
         return x @ axis >= least[y]
+
+    @cached_property
+    def _keep_rates(self) -> Floats:
+        """For each class, the share of its samples in focus that are to be kept if the mix is to come about."""
+        if self.class_mix is None:
+            return np.ones(len(self.classes))
+        x, y = self._reference[0], self._relabelled(*self._reference)
+        met = np.bincount(y[self._in_focus(x, y)], minlength=len(self.classes))
+        if len(lacking := np.flatnonzero((self._mix > 0) & (met == 0))):
+            raise InputError(f"The class {self.classes[lacking[0]]!r} almost never occurs, but class_mix needs it.")
+        rates = self._mix / np.maximum(met, 1)
+        return rates / rates.max()
+
+    def _chance(self, x: Floats, y: Ints) -> Floats:
+        """How likely each drawn sample is to be kept."""
+        y = self._classify(x, y)
+        return self._in_focus(x, y) * self._keep_rates[y]
+
+    def _density(self, x: Floats, y: Ints) -> Floats:
+        """The weights, 1 on average, that turn drawn samples into samples of this concept."""
+        chances = self._chance(x, y)
+        return chances / chances.mean()
 
     def _selected(self, count: int, rng: np.random.Generator) -> Samples:
         """Draw each sample's class, and then find it inputs by rejection."""
@@ -184,7 +223,7 @@ class Concept(Validated, ABC):
                 continue
             if name == "class_mix":
                 ends = [tuple(self._mix), tuple(other._mix)]
-            elif name == "focus":
+            elif name in ("focus", "relabel"):
                 ends = [end or (0.0,) * len(self.inputs) for end in ends]
             if (
                 name == "swap"

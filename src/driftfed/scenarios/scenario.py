@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,7 +15,8 @@ from driftfed.arrays import Flags, Ints, bounds_of, rows_of
 from driftfed.errors import InputError
 from driftfed.randomness import generator
 from driftfed.scenarios.concept import Concept, Samples
-from driftfed.scenarios.schedule import ABSENT, Row, Schedule
+from driftfed.scenarios.drift import Drift, realise
+from driftfed.scenarios.schedule import ABSENT, Absence, Row, Schedule
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 from driftfed.streams.stream import Stream
@@ -77,7 +79,13 @@ class Scenario(Stream):
         rows = [int(self._sizes[row.concept != ABSENT].sum()) for row in schedule._rows()]
         if not any(rows[1:]):
             raise InputError("Every client is absent after step 0, so there is nothing to score.")
-        recipe = (self.concepts, schedule.clients, schedule.steps, schedule.changes, schedule.absences)
+        recipe = (
+            [concept._recipe for concept in self.concepts],
+            schedule.clients,
+            schedule.steps,
+            schedule.changes,
+            schedule.absences,
+        )
         self.schema = Schema(
             name=name,
             rows=sum(rows),
@@ -94,11 +102,43 @@ class Scenario(Stream):
         )
 
     @staticmethod
-    def named(name: str) -> Scenario:
-        """A scenario from a paper, with that paper's settings. ``driftfed list`` shows the names."""
+    def named(name: str, data: str | os.PathLike[str] | None = None) -> Scenario:
+        """A scenario from a paper, with that paper's settings. ``driftfed list`` shows the names.
+
+        ``data`` is the folder of data sets, for those that need one. By default, that in ``DRIFTFED_DATA``.
+        """
         from driftfed.scenarios.catalogue import find
 
-        return find(name)
+        return find(name, data)
+
+    @staticmethod
+    def compose(
+        concept: Concept,
+        drift: Drift,
+        *,
+        clients: int | Sequence[str | int] = 10,
+        steps: int = 200,
+        absences: Sequence[Absence] = (),
+        seed: int = 0,
+        **options: Any,
+    ) -> Scenario:
+        """Let a concept drift as the ten features say. ``options`` are those of `Scenario`.
+
+        ``seed`` fixes the concepts and the schedule, which all runs share. A run's own seed draws the samples.
+
+        Examples
+        --------
+        >>> from driftfed.scenarios import Hyperplane
+        >>> drift = Drift(severity=0.5, frequency=0.5, recurrence=1, coverage=0.5, start=2)
+        >>> Scenario.compose(Hyperplane(), drift, clients=2, steps=8).truth()
+        {'0': [0, 0, 0, 0, 0, 0, 0, 0], '1': [0, 0, 1, 1, 0, 0, 1, 1]}
+        """
+        frame = Schedule(clients, steps, absences=absences)
+        concepts, changes = realise(drift, concept, frame.clients, steps, seed)
+        return Scenario(concepts, Schedule(clients, steps, changes, absences), **options)
+
+    def _changes(self) -> list[tuple[str, int, int]]:
+        return self.schedule._transitions()
 
     def truth(self) -> dict[str, list[int]]:
         return dict(zip(self.schedule.clients, self.schedule.matrix().T.tolist(), strict=True))
@@ -115,7 +155,7 @@ class Scenario(Stream):
         for index, row in itertools.islice(enumerate(self.schedule._rows()), start, None):
             present = row.concept != ABSENT
             sizes, rng = self._sizes[present], generator(seed, "cells", index)
-            sources = _sources(row, present, sizes, rng)
+            sources = sources_of(row, present, sizes, rng)
             positions = rows_of(starts[:-1][present] + index * starts[-1], sizes)
             x, y = (np.empty((len(sources), len(self.schema.features)), np.float32), np.empty(len(sources), np.int32))
             numbers = sorted({*row.concept[present].tolist(), *row.other[present & (row.other_share > 0)].tolist()})
@@ -166,8 +206,8 @@ def _shape(concepts: tuple[Concept, ...], schedule: Schedule) -> tuple[tuple[str
     return shapes[0]
 
 
-def _sources(row: Row, present: Flags, sizes: Ints, rng: np.random.Generator) -> Ints:
-    """The concept of each sample of a step."""
+def sources_of(row: Row, present: Flags | Ints, sizes: Ints, rng: np.random.Generator) -> Ints:
+    """The concept of each sample of these clients' cells."""
     sources = np.repeat(row.concept[present], sizes)
     if row.other_share.any():
         rarer = rng.random(len(sources)) < np.repeat(row.other_share[present], sizes)

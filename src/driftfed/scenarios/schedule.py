@@ -89,6 +89,7 @@ class Row(NamedTuple):
     concept: Ints  # the commoner one of a gradual cell; ABSENT where there is no cell
     other: Ints  # the rarer one
     other_share: Floats
+    onset: Ints  # the step of the client's latest change
     stable: Flags
 
 
@@ -122,6 +123,10 @@ class Schedule:
         if not isinstance(steps, int | np.integer) or not 2 <= steps <= MAX_STEPS:
             raise InputError(f"A schedule has 2 to {MAX_STEPS:,} steps, not {steps!r}.")
         self.steps, self.changes, self.absences = int(steps), tuple(changes), tuple(absences)
+        if not all(isinstance(c, Change) for c in self.changes) or not all(
+            isinstance(a, Absence) for a in self.absences
+        ):
+            raise InputError("A schedule takes a list of Change and a list of Absence.")
         self._positions = {name: position for position, name in enumerate(self.clients)}
         self._concepts = 1 + max((change.concept for change in self.changes), default=0)
         self._passages: list[Passage] = []
@@ -131,7 +136,9 @@ class Schedule:
         self._leaves, self._returns = (np.sort(client * (steps + 1) + at.clip(max=steps)) for at in (start, stop))
 
     @staticmethod
-    def from_matrix(matrix: Sequence[Sequence[int | None]], clients: Sequence[str | int] | None = None) -> Schedule:
+    def from_matrix(
+        matrix: Sequence[Sequence[int | None]], clients: int | Sequence[str | int] | None = None
+    ) -> Schedule:
         """Use a row for each step, holding each client's concept. -1 or None marks an absent client."""
         try:
             cells = np.array([[ABSENT if cell is None else cell for cell in row] for row in matrix])
@@ -142,14 +149,12 @@ class Schedule:
         names = client_names(cells.shape[1] if clients is None else clients)
         if len(names) != cells.shape[1]:
             raise InputError(f"The matrix has {cells.shape[1]} columns, but {len(names)} clients are named.")
-        changes, absences = [], []
+        changes = []
         for name, column in zip(names, cells.T, strict=True):
             present = np.flatnonzero(column != ABSENT)
             changed = present[np.diff(column[present], prepend=0) != 0]
             changes += [Change(step if step > present[0] else 0, column[step], (name,)) for step in changed.tolist()]
-            edges = np.flatnonzero(np.diff(column == ABSENT, prepend=False, append=False)).reshape(-1, 2)
-            absences += [Absence((name,), start, stop) for start, stop in edges.tolist()]
-        return Schedule(names, len(cells), changes, absences)
+        return Schedule(names, len(cells), changes, absences_in(cells == ABSENT, names))
 
     def matrix(self) -> Ints:
         """The true concept by step and client, or -1 where a client is absent.
@@ -158,6 +163,18 @@ class Schedule:
         are numbered after the scenario's own.
         """
         return np.array([row.concept for row in self._rows()])
+
+    def _transitions(self) -> list[tuple[str, int, int]]:
+        """Each change as its client meets it: the first and the last step whose cell differs from the one before."""
+        spans: dict[tuple[int, int], tuple[int, int]] = {}
+        previous = np.full((2, len(self.clients)), np.nan)
+        for step, row in enumerate(self._rows()):
+            now, present = np.array([row.concept, row.other_share * (row.other != row.concept)]), row.concept != ABSENT
+            for client in np.flatnonzero(present & (np.abs(now - previous) > 0).any(axis=0)).tolist():
+                key = client, int(row.onset[client])
+                spans[key] = spans.get(key, (step,))[0], step
+            previous[:, present] = now[:, present]
+        return [(self.clients[client], *span) for (client, _), span in spans.items()]
 
     def _find(self, clients: Sequence[str | int] | None) -> list[int]:
         names = self.clients if clients is None else [name_of(client) for client in clients]
@@ -207,9 +224,18 @@ class Schedule:
             concept[np.searchsorted(self._leaves, keys, "right") > np.searchsorted(self._returns, keys, "right")] = (
                 ABSENT
             )
-            for row in zip(concept, other, other_share, strict=True):
+            for row in zip(concept, other, other_share, onset, strict=True):
                 yield Row(*row, stable=(previous == row[0]) | (previous == ABSENT))
                 previous = np.where(row[0] == ABSENT, previous, row[0])
+
+
+def absences_in(absent: Flags, clients: Sequence[str]) -> list[Absence]:
+    """The absences that flags by step and client show."""
+    return [
+        Absence((name,), start, stop)
+        for name, column in zip(clients, absent.T, strict=True)
+        for start, stop in np.flatnonzero(np.diff(column, prepend=False, append=False)).reshape(-1, 2).tolist()
+    ]
 
 
 def client_names(clients: int | Sequence[str | int]) -> tuple[str, ...]:

@@ -42,6 +42,10 @@ class Stream(ABC):
         """Each client's true concept at every step (-1 while it is absent), or None if that is unknown."""
         return None
 
+    def _changes(self) -> list[tuple[str, int, int]]:
+        """The client, first step and last step of each true change."""
+        return []
+
     def __repr__(self) -> str:
         s = self.schema
         sizes = counted(s.rows, "row"), counted(len(s.clients), "client"), counted(s.steps, "step")

@@ -1,0 +1,1 @@
+"""Noticing drift: detectors that watch a model's errors."""
