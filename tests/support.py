@@ -93,3 +93,13 @@ SITE_FLAGS = "--label fault --client site --time date --step 1mo --warm-up 1"
 def samples_of(stream, seed=0):
     """Everything that a stream yields, in a form that can be compared."""
     return [(s.index, s.clients, s.sizes.tolist(), s.x.tolist(), s.y.tolist()) for s in stream._steps(seed)]
+
+
+def cells_of(stream, seed=0):
+    """Each client's ``(x, y)``, step by step."""
+    cells = {client: [] for client in stream.schema.clients}
+    for step in stream._steps(seed):
+        cuts = np.cumsum(step.sizes)[:-1]
+        for client, *cell in zip(step.clients, np.split(step.x, cuts), np.split(step.y, cuts), strict=True):
+            cells[client].append(cell)
+    return cells

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,11 @@ def find_detector(given: Any) -> Detector:
     >>> find_detector("ddm:drift_threshold=1.88").settings
     {'drift_threshold': 1.88}
     """
-    spec = given if isinstance(given, str) else _spec_of(given)
+    return _named(given if isinstance(given, str) else _spec_of(given))
+
+
+@lru_cache(maxsize=32)
+def _named(spec: str) -> Detector:
     name, settings = parse_spec(spec)
     plain = {key.replace("-", ""): home for key, home in DETECTORS.items()}
     if (home := name if ":" in name else plain.get(name.lower().replace("-", "").replace("_", ""))) is None:
@@ -112,6 +117,18 @@ class Watch:
         self._live = live
         self._errors += errors[start:].tobytes()
         return alarms
+
+
+_PARKED: dict[tuple[str, bytes], Watch] = {}  # by their histories, to spare the next call its replay
+
+
+def feed_from(detector: Detector, history: Flags, errors: Flags) -> tuple[list[int], Flags]:
+    """As `Watch.feed`, for a caller that can keep only the history. Also return the new one."""
+    watch = _PARKED.pop((detector.spec, history.tobytes()), None) or Watch(detector, history)
+    alarms, history = watch.feed(errors), watch.history
+    _PARKED.clear()
+    _PARKED[detector.spec, history.tobytes()] = watch
+    return alarms, history
 
 
 def server_order(sizes: Ints, share: float, rng: np.random.Generator) -> Ints:

@@ -97,6 +97,8 @@ class Federation:
         The shared settings, such as ``training.rounds`` and ``training.lr``.
     layers
         The ``name``, ``shape``, ``start`` and ``stop`` of each tensor in a flat vector of weights.
+    trainable
+        For each weight, whether gradients move it. Those that they do not are batch-norm statistics.
     """
 
     def __init__(self, setting: Setting, ledger: Ledger) -> None:
@@ -111,6 +113,7 @@ class Federation:
         self.classes: int = setting.classes
         self.training: Training = setting.training
         self.layers: tuple[Layer, ...] = setting.clients.trainer.layers
+        self.trainable: Flags = setting.clients.trainer.trainable
 
     def recent(self, steps: int | None) -> Cells:
         """The cells of the last so many steps, or all of them for None."""
@@ -147,6 +150,7 @@ class Federation:
         *,
         confusion: bool = False,
         paired: bool = False,
+        errors: bool = False,
     ) -> Evaluation:
         """Score each model of the pool on each cell or, if they are given, each assignment over the pool."""
         cells = _checked_cells(cells)
@@ -159,7 +163,7 @@ class Federation:
             sent = [(p.members * len(self.clients) + cells.client[:, None])[p.members >= 0] for p in predictors]
             self._ledger.models_sent += len(np.unique(np.concatenate(sent))) if sent else 0
         weights, predictors = stacked(pool, predictors, self._size)
-        return self._clients.evaluate(weights, predictors, cells, confusion, paired)
+        return self._clients.evaluate(weights, predictors, cells, confusion, paired, errors)
 
     def train(self, jobs: Iterable[Job], rounds: int | None = None) -> dict[Key, Floats]:
         """Run rounds of local training and averaging, and return each job's weights by its key.
@@ -194,6 +198,8 @@ class Federation:
         for job in jobs:
             checked_weights(job.key, job.weights, self._size)
             _checked_cells(job.cells)
+            if job.inputs is not None and np.shape(job.inputs) != (self.features,):
+                raise InputError(f"The inputs of the job {job.key!r} must be {self.features} flags, one a feature.")
             if job.key in keys:
                 raise InputError(f"Two jobs have the key {job.key!r}.")
             keys.add(job.key)
@@ -206,8 +212,8 @@ class Federation:
         self._rounds_done.update(zip(keys, (first_round + rounds).tolist(), strict=True))
         tasks = split(jobs, len(self.clients))
         active = self._taking_part(np.arange(rounds)[:, None] + first_round[tasks.jobs], tasks.clients)
-        weights = [job.weights for job in jobs]
-        trained = self._clients.train(Rounds(tasks, active, keys, weights, settings, first_round, wants_local))
+        active |= np.array([job.everyone for job in jobs])[tasks.jobs]
+        trained = self._clients.train(Rounds(tasks, active, jobs, settings, first_round, wants_local))
         if not np.abs(trained.averaged).max() < LARGEST_WEIGHT:
             used = settings[int(np.argmin((np.abs(trained.averaged) < LARGEST_WEIGHT).all(axis=1)))]
             raise DivergenceError(

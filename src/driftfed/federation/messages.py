@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed.arrays import Flags, Floats, Ints
 from driftfed.federation.assignment import Key
 from driftfed.federation.cells import Cells
 from driftfed.federation.codec import plain
@@ -31,6 +31,12 @@ class Job:
         samples, each counted by its cell's weight.
     settings
         Overrides of the clients' training settings, such as ``{"lr": 0.1, "proximal": 0.01}``.
+    inputs
+        For each feature, whether training sees it. The others are 0.
+    bootstrap
+        Have each client train on a resample, in which each sample occurs a Poisson(1) number of times.
+    everyone
+        Have every client take part in every round, whatever the ``participation``.
     """
 
     key: Key
@@ -39,6 +45,9 @@ class Job:
     cell_weights: Floats | None = None
     client_weights: Floats | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    inputs: Flags | None = None
+    bootstrap: bool = False
+    everyone: bool = False
 
 
 @plain
@@ -104,6 +113,8 @@ class Evaluation:
         If asked for, counts by (predictor, cell, true class, predicted class).
     wins
         If asked for, ``wins[i, j, cell]`` counts the samples that predictor i gets right and j wrong.
+    errors
+        If asked for, whether each sample is got wrong, shaped (predictors, samples of one cell after another).
     """
 
     samples: Ints
@@ -113,6 +124,7 @@ class Evaluation:
     miss: Floats
     confusion: Ints | None = None
     wins: Ints | None = None
+    errors: Flags | None = None
 
     @property
     def accuracy(self) -> Floats:

@@ -1,22 +1,24 @@
 """All clients' work, done in this process."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints, bounds_of
-from driftfed.federation.assignment import Key, Mixtures
+from driftfed.arrays import Flags, Floats, Ints, bounds_of, rows_of
+from driftfed.federation.assignment import Mixtures
 from driftfed.federation.cells import Cells
 from driftfed.federation.memory import Memory
-from driftfed.federation.messages import Evaluation, Summary
+from driftfed.federation.messages import Evaluation, Job, Summary
 from driftfed.federation.settings import Training
 from driftfed.federation.tally import count_by_cell, tally
 from driftfed.federation.tasks import Tasks
 from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Trained, Trainer, Work
-from driftfed.randomness import digest
+from driftfed.randomness import digest, mixed
 from driftfed.streams.schema import Schema
+
+_POISSON = np.cumsum(np.cumprod([1 / np.e, *(1 / np.arange(1, 12))]))
 
 
 class Rounds(NamedTuple):
@@ -25,8 +27,7 @@ class Rounds(NamedTuple):
     tasks: Tasks
     active: Flags  # (rounds, tasks)
     # For each job
-    keys: Sequence[Key]
-    weights: Sequence[Floats]
+    jobs: Sequence[Job]
     settings: Sequence[LocalTraining]
     first_round: Ints
     wants_local: bool
@@ -48,6 +49,14 @@ def mixture_probabilities(
     return total
 
 
+def _resampled(seeds: Any, bounds: Ints, wanted: Flags) -> Ints:
+    """How often each row of each task is used: a Poisson(1) number of times where wanted, and otherwise once."""
+    sizes = np.diff(bounds)
+    bits = mixed(np.repeat(seeds, sizes) + rows_of(np.zeros_like(sizes), sizes).astype(np.uint64), digest("bootstrap"))
+    counts = np.searchsorted(_POISSON, bits / 2.0**64)
+    return np.where(np.repeat(wanted & (np.diff(bounds_of(counts)[bounds]) > 0), sizes), counts, 1)
+
+
 class Simulator:
     """Holds the clients' memories, and answers the federation's requests from them."""
 
@@ -65,14 +74,14 @@ class Simulator:
         return Summary(count_by_cell(self.memory.y[rows], sizes, self._classes), *sums)
 
     def evaluate(
-        self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, confusion: bool, paired: bool
+        self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, confusion: bool, paired: bool, errors: bool
     ) -> Evaluation:
         rows, sizes = self.memory.rows(cells, self._seed)
         y, bounds, classes = self.memory.y[rows], bounds_of(sizes), self._classes
         shape = len(predictors), len(cells)
         correct, sums = np.zeros(shape, np.int64), np.zeros((3, *shape))
         counts = np.zeros((*shape, classes, classes), np.int64) if confusion else None
-        right = np.zeros((len(predictors), len(rows) * paired), np.bool_)
+        right = np.zeros((len(predictors), len(rows) * (paired or errors)), np.bool_)
         for i, mixtures in enumerate(predictors):
             scored = tally(mixture_probabilities(self.trainer, pool, mixtures, self.memory.x, rows, bounds), y, bounds)
             correct[i], sums[:, i] = scored.correct, (scored.log_loss, scored.brier, scored.miss)
@@ -80,35 +89,46 @@ class Simulator:
                 counts[i] = count_by_cell(y * classes + scored.predicted, sizes, classes**2).reshape(
                     -1, classes, classes
                 )
-            if paired:
+            if paired or errors:
                 right[i] = scored.predicted == y
         wins = np.zeros((len(predictors), *shape), np.int64) if paired else None
         if wins is not None:
             for i, own in enumerate(right):
                 wins[i][:, sizes > 0] = np.add.reduceat(own & ~right, bounds[:-1][sizes > 0], axis=1, dtype=np.int64)
-        return Evaluation(sizes, correct, sums[0], sums[1], sums[2], counts, wins)
+        return Evaluation(sizes, correct, sums[0], sums[1], sums[2], counts, wins, ~right if errors else None)
 
     def train(self, rounds: Rounds) -> Trained:
         tasks, memory = rounds.tasks, self.memory
-        rows, sizes = memory.rows(tasks.cells, self._seed)
-        job_seeds = np.array([digest(self._seed, "batches", memory.step, key) for key in rounds.keys], np.uint64)
+        jobs, (rows, sizes) = rounds.jobs, memory.rows(tasks.cells, self._seed)
+        job_seeds = np.array([digest(self._seed, "batches", memory.step, job.key) for job in jobs], np.uint64)
+        seeds, bounds = job_seeds[tasks.jobs] ^ memory.tokens[tasks.clients], bounds_of(sizes)[tasks.cell_bounds]
+        chances = np.repeat(tasks.cell_weights, sizes) if tasks.weighted.any() else np.zeros(0)
+        if any(job.bootstrap for job in jobs):
+            counts = _resampled(seeds, bounds, np.array([job.bootstrap for job in jobs])[tasks.jobs])
+            rows, bounds = np.repeat(rows, counts), bounds_of(counts)[bounds]
+            chances = np.repeat(chances, counts[: len(chances)])
+        x, y = memory.x, memory.y
+        if any(job.inputs is not None for job in jobs):
+            x, y, rows = x[rows], y[rows], np.arange(len(rows))
+            for job, own in zip(jobs, np.split(x, bounds[tasks.task_bounds[1:-1]]), strict=True):
+                own *= True if job.inputs is None else job.inputs
         work = Work(
-            weights=rounds.weights,
+            weights=[job.weights for job in jobs],
             settings=rounds.settings,
             first_round=rounds.first_round,
             task_bounds=tasks.task_bounds,
-            owners=[(rounds.keys[j], c) for j, c in zip(tasks.jobs.tolist(), tasks.clients.tolist(), strict=True)],
-            seeds=job_seeds[tasks.jobs] ^ memory.tokens[tasks.clients],
+            owners=[(jobs[j].key, c) for j, c in zip(tasks.jobs.tolist(), tasks.clients.tolist(), strict=True)],
+            seeds=seeds,
             shares=tasks.shares,
             weighted=tasks.weighted,
-            row_bounds=bounds_of(sizes)[tasks.cell_bounds],
+            row_bounds=bounds,
             active=rounds.active,
             rows=rows,
-            chances=np.repeat(tasks.cell_weights, sizes) if tasks.weighted.any() else np.zeros(0),
+            chances=chances,
             class_weights=self._balancing() if self._balanced else self._class_weights,
             wants_local=rounds.wants_local,
         )
-        return self.trainer.train(memory.x, memory.y, work)
+        return self.trainer.train(x, y, work)
 
     def _balancing(self) -> Floats:
         """Weights that give each class in memory the same total, and leave the mean weight at 1."""

@@ -57,6 +57,7 @@ class Trainer(Protocol):
 
     size: int
     layers: tuple[Layer, ...]
+    trainable: Flags
 
     def initial_weights(self, rng: np.random.Generator) -> Floats:
         """Draw untrained weights."""

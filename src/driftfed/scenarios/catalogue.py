@@ -19,8 +19,15 @@ class Entry(NamedTuple):
 
 
 CATALOGUE = {
-    build.__name__.replace("_", "-"): Entry(build, build.__doc__ or "")
-    for build in (feddrift.sine_2, feddrift.circle_2, feddrift.sea_2, feddrift.sea_4)
+    build.__name__.replace("_", "-"): Entry(build, build.__doc__ or "", "mnist" in build.__name__)
+    for build in (
+        feddrift.sine_2,
+        feddrift.circle_2,
+        feddrift.sea_2,
+        feddrift.sea_4,
+        feddrift.mnist_2,
+        feddrift.mnist_4,
+    )
 } | {
     f"impact-{number}": Entry(partial(impact.scenario, number), design.summary)
     for number, design in enumerate(impact.DESIGNS, start=1)

@@ -91,6 +91,11 @@ class Concept(Validated, ABC):
         return self._finish(*self._selected(count, rng), rng)
 
     @property
+    def _image(self) -> tuple[int, int, int] | None:
+        """The shape of the inputs, if they are pixels."""
+        return None
+
+    @property
     def _recipe(self) -> str:
         """Text that differs between any two concepts."""
         return repr(self)

@@ -102,6 +102,10 @@ class Dataset(Concept):
         return self.stream.schema.classes
 
     @property
+    def _image(self) -> tuple[int, int, int] | None:
+        return None if self.noise_features else self.stream.schema.image
+
+    @property
     def _recipe(self) -> str:
         return super()._recipe + self.stream.schema.fingerprint
 
@@ -129,8 +133,9 @@ class Dataset(Concept):
 
     def _finish(self, x: Floats, y: Ints, rng: np.random.Generator) -> Samples:
         mean, spread = self._pool.mean, self._pool.spread
-        if np.any(self.shift) or np.any(np.not_equal(self.scale, 1)):
-            x = mean + (x - mean) * np.array(self.scale) + spread * np.array(self.shift)
+        shift, scale = np.array([self.shift, self.scale], np.float32)
+        if shift.any() or (scale != 1).any():
+            x = mean + (x - mean) * scale + spread * shift
         if self.noise:
             x = x + self.noise * spread * rng.standard_normal(x.shape, np.float32)
         return super()._finish(x.astype(np.float32), y, rng)

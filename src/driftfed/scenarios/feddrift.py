@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from driftfed.scenarios.boundaries import SEA, Circle, Sine
 from driftfed.scenarios.concept import Concept
+from driftfed.scenarios.dataset import Dataset
 from driftfed.scenarios.scenario import Scenario
 from driftfed.scenarios.schedule import Schedule
+from driftfed.streams.arranged import ArrangedStream, Chosen
+from driftfed.streams.images.binary import idx_images
+from driftfed.streams.public import Folder, public_file
 
 # By number of concepts. A word is a step, and each digit one client's concept.
 _SCHEDULES = {
@@ -22,10 +28,17 @@ SEA_THRESHOLDS = (9.0, 8.0, 7.0, 9.5)
 
 def _scenario(name: str, concepts: Sequence[Concept], delta: float, **training: Any) -> Scenario:
     schedule = Schedule.from_matrix([list(map(int, word)) for word in _SCHEDULES[len(concepts)].split()])
+    strategies = {
+        "feddrift": {"delta": delta, "max_models": None},
+        "driftsurf": {"delta": delta / 2},
+        "adaptive-fedavg": {"lr": 0.1 if name == "sine-2" else 0.01},
+        "ifca": {"models": len(concepts)},
+        "cfl": {"max_models": len(concepts)},
+    }
     defaults = {
         "model": f"mlp:{2 * len(concepts[0].inputs)}",
         "training": _TRAINING | training,
-        "strategies": {"feddrift": {"delta": delta, "max_models": None}, "ifca": {"models": len(concepts)}},
+        "strategies": strategies,
     }
     return Scenario(concepts, schedule, samples=500, test_steps=1, name=name, defaults=defaults)
 
@@ -48,3 +61,20 @@ def sea_2(thresholds: tuple[float, float] = SEA_THRESHOLDS[:2]) -> Scenario:
 def sea_4(thresholds: tuple[float, float, float, float] = SEA_THRESHOLDS) -> Scenario:
     """Four noisy thresholds come, go and return"""
     return _scenario("sea-4", [SEA(threshold) for threshold in thresholds], delta=0.04)
+
+
+def _mnist(concepts: int, data: Folder) -> Scenario:
+    images = idx_images("mnist", [public_file(data, "mnist/train-images-idx3-ubyte")])
+    stream = ArrangedStream(images.source, [[Chosen("all", np.arange(images.train))]])
+    swaps = [(), ((1, 2),), ((3, 4),), ((5, 6),)][:concepts]
+    return _scenario(f"mnist-{concepts}", [Dataset(stream, swap=swap) for swap in swaps], delta=0.1, lr=0.001)
+
+
+def mnist_2(data: Folder) -> Scenario:
+    """The labels of the digits 1 and 2 swap, client by client; needs MNIST"""
+    return _mnist(2, data)
+
+
+def mnist_4(data: Folder) -> Scenario:
+    """Three swaps of two digits' labels come, go and return; needs MNIST"""
+    return _mnist(4, data)

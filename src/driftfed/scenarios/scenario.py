@@ -92,6 +92,7 @@ class Scenario(Stream):
             clients=schedule.clients,
             steps=schedule.steps,
             features=features,
+            image=self.concepts[0]._image,
             classes=classes,
             warm_up=1,
             seeded=True,

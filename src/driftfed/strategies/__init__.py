@@ -1,10 +1,38 @@
 """The published strategies, and the two classes that a new one needs."""
 
+from driftfed.strategies.adaptive import AdaptiveFedAvg
+from driftfed.strategies.aue import AUE
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.cfl import CFL
+from driftfed.strategies.decay import Decay
+from driftfed.strategies.driftsurf import DriftSurf
+from driftfed.strategies.fedadam import FedAdam, Flash
 from driftfed.strategies.fedavg import FedAvg, Window
 from driftfed.strategies.feddrift import FedDrift
+from driftfed.strategies.fedprox import FedProx
 from driftfed.strategies.ifca import IFCA
+from driftfed.strategies.kue import KUE
 from driftfed.strategies.local import Local
 from driftfed.strategies.oracle import Oracle
+from driftfed.strategies.reset import Reset
 
-__all__ = ["IFCA", "FedAvg", "FedDrift", "Local", "Oracle", "State", "Strategy", "Window"]
+__all__ = [
+    "AUE",
+    "CFL",
+    "IFCA",
+    "KUE",
+    "AdaptiveFedAvg",
+    "Decay",
+    "DriftSurf",
+    "FedAdam",
+    "FedAvg",
+    "FedDrift",
+    "FedProx",
+    "Flash",
+    "Local",
+    "Oracle",
+    "Reset",
+    "State",
+    "Strategy",
+    "Window",
+]

@@ -5,9 +5,10 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from driftfed import strategies as s
 from driftfed.errors import InputError, unknown
 from driftfed.specs import import_named, parse_spec, write_spec
-from driftfed.strategies import IFCA, FedAvg, FedDrift, Local, Oracle, Strategy, Window
+from driftfed.strategies import Oracle, Strategy
 from driftfed.streams import Stream
 from driftfed.validated import build
 
@@ -20,13 +21,35 @@ class Entry(NamedTuple):
     preset: Mapping[str, Any] = {}
 
 
+_NEWEST, _EAGER = {"window": 1}, {"spawn": "shared", "merge": False}
+# A class's first name is the one under which a scenario keeps its settings.
 CATALOGUE = {
-    "fedavg": Entry(FedAvg, "One model, trained on all of memory"),
-    "window": Entry(Window, "One model, trained on the newest steps"),
-    "local": Entry(Local, "A model for each client, with no sharing"),
-    "feddrift": Entry(FedDrift, "Isolates clients that drift, and merges models that are alike"),
-    "ifca": Entry(IFCA, "A fixed number of models, among which clients pick each round"),
+    "fedavg": Entry(s.FedAvg, "One model, trained on all of memory"),
+    "window": Entry(s.Window, "One model, trained on the newest steps"),
+    "decay-linear": Entry(s.Decay, "One model; a step counts in proportion to its number", {"shape": "linear"}),
+    "decay-exponential": Entry(s.Decay, "One model; a step counts half as much as the next", {"shape": "exponential"}),
+    "fedprox": Entry(s.FedProx, "FedAvg, with clients held near the shared weights"),
+    "fedadam": Entry(s.FedAdam, "FedAvg, with Adam at the server"),
+    "flash": Entry(s.Flash, "FedAdam on the newest step, faster after a drift"),
+    "adaptive-fedavg": Entry(s.AdaptiveFedAvg, "SGD on the newest step, at a rate that follows the weights' variance"),
+    "reset": Entry(s.Reset, "One model, started afresh at a detector's alarm"),
+    "driftsurf": Entry(s.DriftSurf, "One model, replaced when a new one beats it"),
+    "aue": Entry(s.AUE, "A vote among models of different ages"),
+    "aue-pc": Entry(s.AUE, "AUE, weighed by each client for itself", {"per_client": True}),
+    "kue": Entry(s.KUE, "A mixture of models on random features and resamples"),
+    "local": Entry(s.Local, "A model for each client, with no sharing"),
+    "feddrift": Entry(s.FedDrift, "Isolates clients that drift, and merges models that are alike"),
+    "feddrift-w": Entry(s.FedDrift, "FedDrift on the newest step", _NEWEST),
+    "feddrift-c": Entry(s.FedDrift, "FedDrift with at most one new model a step", {"spawn": "one"}),
+    "feddrift-eager": Entry(s.FedDrift, "All clients that drift in a step share a new model", _EAGER),
+    "feddrift-eager-w": Entry(s.FedDrift, "FedDrift-Eager on the newest step", _EAGER | _NEWEST),
+    "ifca": Entry(s.IFCA, "A fixed number of models, among which clients pick each round"),
+    "ifca-t": Entry(s.IFCA, "IFCA, picking once a step", {"every_round": False}),
+    "ifca-w": Entry(s.IFCA, "IFCA on the newest step", _NEWEST),
+    "cfl": Entry(s.CFL, "Splits a cluster whose updates point apart"),
+    "cfl-w": Entry(s.CFL, "CFL on the newest step", _NEWEST),
     "oracle": Entry(Oracle, "A model for each true concept; needs a scenario"),
+    "oracle-w": Entry(Oracle, "The oracle on the newest step", _NEWEST),
 }
 
 
@@ -48,8 +71,9 @@ def from_spec(spec: str, stream: Stream) -> Strategy:
         if not stream.schema.has_truth:
             raise InputError("The oracle needs to know each cell's true concept, so it runs only on scenarios.")
         settings["truth"] = stream.truth()
-    defaults = stream.defaults.get("strategies", {}).get(name.lower(), {})
-    return build(entry.kind, {**entry.preset, **defaults, **settings}, name)
+    first = next(key for key, other in CATALOGUE.items() if other.kind is entry.kind)
+    defaults = stream.defaults.get("strategies", {}).get(first, {})
+    return build(entry.kind, {**defaults, **entry.preset, **settings}, name)
 
 
 def checked(strategy: Any) -> Strategy:

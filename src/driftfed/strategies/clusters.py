@@ -21,6 +21,7 @@ class Clusters:
     def __init__(self, state: State, federation: Federation, window: int | None) -> None:
         self.pool: dict[Any, Floats] = dict(state.pool)
         self._serving: dict[int, Any] = dict(state.assignment.clients)
+        self.default: Any = state.assignment.default or 0  # the model that newcomers use
         self._federation, self.new = federation, federation.new_cells
         self._oldest = 0 if window is None else federation.step - window + 1
         ids, owners = (state.notes.get(name, np.zeros(0, np.int64)) for name in ("cells", "owners"))
@@ -40,7 +41,7 @@ class Clusters:
     def move(self, clients: Ints, source: int, target: int) -> None:
         """Give these clients, and their cells of one model, to another."""
         self._owners[np.isin(self._federation.cells.client, clients) & (self._owners == source)] = target
-        self._serving.update(dict.fromkeys(clients.tolist(), target))
+        self._serving.update({client: target for client in clients.tolist() if self._serving.get(client) == source})
 
     def cells(self) -> dict[int, Cells]:
         """The cells of each model that owns any."""

@@ -78,6 +78,7 @@ class Schema(Stored):
     steps: int
     step_names: tuple[str, ...] = ()  # empty where steps are known only by number
     features: tuple[str, ...]
+    image: tuple[int, int, int] | None = None  # channels, height and width, if the features are pixels from 0 to 1
     classes: tuple[str, ...]
     warm_up: int
     seeded: bool = False  # whether a run's seed redraws the samples

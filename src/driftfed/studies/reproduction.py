@@ -25,7 +25,7 @@ from driftfed.sheets import as_csv
 from driftfed.streams.public import MissingDataError
 from driftfed.studies.study import Options, Section, Study
 
-STUDIES = ("impact",)
+STUDIES = ("impact", "feddrift")
 MARKER, FINDINGS = "study.json", "findings.json"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from driftfed.comparison import Plan
 from driftfed.report.drawing import Drawing
@@ -11,6 +11,7 @@ from driftfed.runs.outcome import Outcome
 from driftfed.streams.public import Folder
 
 Value = TypeVar("Value")
+Settings = dict[str, Any]
 Outcomes = Mapping[str, Outcome]
 
 

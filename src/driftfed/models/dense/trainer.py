@@ -40,6 +40,7 @@ class DenseTrainer:
         if start > MAX_WEIGHTS:
             raise InputError(f"The model would have {start:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink --model.")
         self.layers, self.size = tuple(layers), start
+        self.trainable = np.ones(start, np.bool_)
         self._widths = np.array(widths, np.int64)
         self._places = panels.places(widths) if panels.suits(widths) else None
         self._padded = (self.size - 1 if self._places is None else int(self._places[-1])) // LANES * LANES + LANES

@@ -80,6 +80,16 @@ def _unpack(source: str, content: bytes, depth: int = 0) -> Iterator[tuple[str, 
             yield from _unpack(f"{source}/{name}", archive.read(name), depth + 1)
 
 
+def unpacked(source: str) -> list[tuple[str, bytes]]:
+    """The name and content of a file or, if it is packed, of those inside it."""
+    try:
+        return list(_unpack(source, Path(source).read_bytes()))
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{source} cannot be read: {error}") from None
+
+
 def decode(source: str, content: bytes) -> str:
     """Text with plain line ends, from UTF-8, UTF-16, UTF-32 or, failing those, Windows-1252."""
     head = content[:400]
@@ -122,13 +132,7 @@ def read_files(paths: Sequence[str | os.PathLike[str]], header: bool | None, lab
         if (real := Path(source).resolve()) in seen:
             raise InputError(f"{source} is given twice, which would count its rows twice.")
         seen.add(real)
-        try:
-            contents = list(_unpack(source, Path(source).read_bytes()))
-        except InputError:
-            raise
-        except _DAMAGE as error:
-            raise InputError(f"{source} cannot be read: {error}") from None
-        parts += [_read(name, content, header, label) for name, content in contents]
+        parts += [_read(name, content, header, label) for name, content in unpacked(source)]
     shared = os.path.commonprefix([bare_name(source) for source in sources])  # noqa: RUF071
     if len(sources) > 1:  # keep whole words only
         shared = re.sub(r"[\W_]*[^\W_]*$", "", shared)

@@ -136,7 +136,7 @@ def _claims(experiment: Experiment, by_step: Floats, counts: Floats, accuracy: F
     yield Claim(
         f"{name}: in some period, the counts of alarms at a client and at the server differ by a factor of two.",
         more >= 2 * fewer and more > 0,
-        f"From step {period * experiment.period}: {local[period]:.1f} at a client and {server[period]:.1f} at the server",
+        f"From step {period * experiment.period}, they are {local[period]:.1f} and {server[period]:.1f}",
     )
     yield _rise(f"{name}: local alarms go with the server's.", by_step[:-1, 1:].sum(axis=0), by_step[-1, 1:])
     yield _rise(f"{name}: local alarms go with falls in global accuracy.", by_step[:-1, 2:].sum(axis=0), falls)

@@ -1,0 +1,40 @@
+"""One model, which trains less on a cell the older it is."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from driftfed.federation import Federation, Job
+from driftfed.strategies.base import State, Strategy
+from driftfed.validated import Positive
+
+
+@dataclass(frozen=True)
+class Decay(Strategy):
+    """FedAvg whose batches favour recent steps.
+
+    Parameters
+    ----------
+    shape
+        A sample of step s is drawn in proportion to s + 1 (``"linear"``), or half as often for every
+        ``half_life`` steps of its age (``"exponential"``).
+
+    Examples
+    --------
+    >>> from driftfed import compare
+    >>> compare("sine-2", [Decay("linear"), Decay()], seeds=1, rounds=5).summary()["strategy"].to_list()
+    ['decay-exponential', 'decay-linear']
+
+    References
+    ----------
+    Weighted-Linear and Weighted-Exp in Jothimurugesan et al., AISTATS 2023.
+    """
+
+    shape: Literal["linear", "exponential"] = "exponential"
+    half_life: Positive = 1.0
+
+    def step(self, state: State, federation: Federation) -> State:
+        cells = federation.cells
+        weights = (
+            cells.step + 1.0 if self.shape == "linear" else 0.5 ** ((federation.step - cells.step) / self.half_life)
+        )
+        return State(federation.train([Job(0, state.pool[0], cells, cell_weights=weights)]))

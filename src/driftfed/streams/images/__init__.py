@@ -1,0 +1,1 @@
+"""Images: their file formats, and streams of them."""

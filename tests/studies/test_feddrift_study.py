@@ -1,0 +1,22 @@
+import numpy as np
+
+from driftfed.scenarios import Scenario
+from driftfed.studies.feddrift.published import PUBLISHED
+
+
+def test_the_quick_table_sets_every_row_beside_the_papers(cli):
+    answer = cli("reproduce feddrift --quick --only table --seeds 1 --json").json
+    rows = {row["name"]: row for row in answer["rows"] if row["published"]}
+    assert len(rows) == 22 * 4
+    assert rows["sine-2: Oblivious"]["published"] == 0.5211
+    assert abs(rows["sine-2: FedDrift"]["measured"] - PUBLISHED["feddrift", "sine-2"][0]) < 0.02
+
+
+def test_mnist_swaps_its_digits_and_uses_no_image_twice(data):
+    scenario = Scenario.named("mnist-4", data)
+    steps = list(scenario._steps(0))
+    assert len({row.tobytes() for step in steps for row in step.x}) == 55_000
+    means = np.array([steps[0].x[steps[0].y == digit].mean(axis=0) for digit in range(10)])
+    x, y = steps[9].x[1000:2500], steps[9].y[1000:2500]  # three clients of concept 3
+    looks_like = [np.linalg.norm(means - x[y == label].mean(axis=0), axis=1).argmin() for label in range(10)]
+    assert looks_like == [0, 1, 2, 3, 4, 6, 5, 7, 8, 9]

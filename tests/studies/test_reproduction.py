@@ -1,0 +1,73 @@
+import json
+from pathlib import Path
+
+import pytest
+from support import QUICK, flip
+
+from driftfed.comparison import plan
+from driftfed.runs import sweep
+from driftfed.streams.public import public_file
+from driftfed.studies import reproduction
+from driftfed.studies.reading import values
+from driftfed.studies.study import Claim, Part, Row, Section, Study
+
+
+def plans(options):
+    return {f"turn-{a}": plan(flip(angle=a), "fedavg", seeds=options.count_seeds(1, 2), **QUICK) for a in (20, 180)}
+
+
+def findings(outcomes, _):
+    slight, whole = (values(outcome, "fedavg").mean() for outcome in outcomes.values())
+    claims = [
+        Claim("A half turn costs more.", whole < slight, "so"),
+        Claim("It costs <less>.", whole > slight, "not so"),
+    ]
+    yield Section("Turns", "Two of them.", claims, [Row("half turn", 0.5, whole)])
+
+
+@pytest.fixture
+def small(monkeypatch):
+    needs_data = Part(lambda options: public_file(options.data, "mnist/lost"), findings)
+    monkeypatch.setattr(
+        reproduction, "find_study", lambda _: Study("T", "P", {"a": Part(plans, findings), "b": needs_data})
+    )
+
+
+def test_a_study_goes_on_where_it_stopped_and_reports_what_does_not_hold(cli, small, monkeypatch):
+    started, real = [], sweep.Loop
+
+    def loop(run):
+        started.append(run.seed)
+        if len(started) == 4:
+            raise KeyboardInterrupt
+        return real(run)
+
+    monkeypatch.setattr(sweep, "Loop", loop)
+    assert cli("reproduce small --workers 1").status == 130
+    answer = cli("reproduce small --workers 1 --json").json
+    assert started == [0, 1, 0, 1, 1]
+    assert [claim["holds"] for claim in answer["claims"]] == [True, False]
+    assert answer["rows"] == cli("reproduce small --out fresh --json").json["rows"]
+    assert answer["rows"] == json.loads(Path("runs/small/findings.json").read_text())["rows"]
+    assert "It costs &lt;less&gt;." in Path("runs/small/report.html").read_text()
+    assert "seeds (it was" in cli("reproduce small --seeds 3").err
+
+
+def test_missing_data_is_named_and_skipped_unless_it_was_asked_for(cli, small):
+    assert (
+        "save lost (gzipped or not) in here/mnist"
+        in cli("reproduce small --quick --data here --json").json["skipped"][0]
+    )
+    assert cli("reproduce small --only b").status == 2
+
+
+def test_a_folder_of_other_files_is_refused(cli, small):
+    Path("report.html").write_text("mine")
+    assert "not a folder of this study" in cli("reproduce small --out .").err
+    assert Path("report.html").read_text() == "mine"
+
+
+def test_the_impact_study_on_electricity(cli, data):
+    answer = cli("reproduce impact --quick --only electricity --json --data", data).json
+    assert sum(row["published"] is not None for row in answer["rows"]) == 55
+    assert answer["claims"][0]["holds"]
