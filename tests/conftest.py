@@ -58,3 +58,8 @@ def browser():
     offline = ["background-networking", "component-update", "sync", "quic"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=[f"--disable-{name}" for name in offline])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["DRIFTFED_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 from driftfed import Stream
 from driftfed.comparison import plan
@@ -103,3 +104,23 @@ def cells_of(stream, seed=0):
         for client, *cell in zip(step.clients, np.split(step.x, cuts), np.split(step.y, cuts), strict=True):
             cells[client].append(cell)
     return cells
+
+
+def fmow_folder(folder, rows=240):
+    """A small folder in the layout of WILDS. Each image is filled with its own number."""
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "number": range(rows),
+            "split": rng.choice(["train", "val", "test", "seq"], rows),
+            "category": ["rare" if row == 5 else f"use_{row % 10}" for row in range(rows)],
+            "timestamp": [f"{year}-06-01T10:00:00Z" for year in rng.integers(2007, 2018, rows)],
+            "country_code": rng.choice(["JPN", "FRA", "FRA", "CA-"], rows),
+        }
+    )
+    (folder / "images").mkdir(parents=True)
+    table.write_csv(folder / "rgb_metadata.csv")
+    (folder / "country_code_mapping.csv").write_text("name,alpha-3,region\nJapan,JPN,Asia\nFrance,FRA,Europe\n")
+    for row in range(rows):
+        Image.new("RGB", (8, 8), (row,) * 3).save(folder / f"images/rgb_img_{row}.png")
+    return table

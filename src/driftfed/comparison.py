@@ -12,7 +12,8 @@ from typing import Any
 from driftfed.drift.detectors import find_detector
 from driftfed.errors import DataWarning, InputError
 from driftfed.federation.settings import Training
-from driftfed.models.architectures import MLP, parse_model
+from driftfed.models.architectures import GivenModel, parse_model
+from driftfed.models.building import lowered
 from driftfed.report.conclusion import unstable_training
 from driftfed.report.progress import showing_progress
 from driftfed.results import Place, Results
@@ -20,7 +21,7 @@ from driftfed.runs import folder
 from driftfed.runs.loop import Run
 from driftfed.runs.manifest import Entrant, Manifest
 from driftfed.runs.metrics import find_metric
-from driftfed.runs.outcome import gather
+from driftfed.runs.outcome import Outcome, gather
 from driftfed.runs.sweep import sweep
 from driftfed.scenarios import Scenario
 from driftfed.strategies import Oracle, Strategy
@@ -83,10 +84,11 @@ def plan(
     stream: Stream | str,
     strategies: Strategies | None = None,
     *,
-    model: MLP | str | None = None,
+    model: GivenModel | None = None,
     seeds: int | Iterable[int] = DEFAULT_SEEDS,
     metric: str = "accuracy",
     detector: Any = None,
+    device: str | None = None,
     **training: Any,
 ) -> Plan:
     """Check the arguments of `compare`, and list its runs."""
@@ -123,18 +125,30 @@ def plan(
         metric=find_metric(metric, schema),
         detector=watcher.spec if watcher else None,
     )
+    trained, source, device = lowered(architecture, source, device)
     runs = [
-        Run(source, s, label, architecture, settings, seed, watcher)
+        Run(source, s, label, trained, settings, seed, watcher, device)
         for seed in manifest.seeds
         for label, s in labelled.items()
     ]
     return Plan(manifest, runs)
 
 
+def carry_out_all(
+    plans: Sequence[Plan], workers: int | None, progress: bool, places: Sequence[Path | None] | None = None
+) -> list[Outcome]:
+    """Do the runs of these plans in one sweep, with each plan's checkpoints in its place, if it has one."""
+    runs = [run for each in plans for run in each.runs]
+    paths = [
+        p for each, place in zip(plans, places or [None] * len(plans), strict=True) for p in each.checkpoints(place)
+    ]
+    with showing_progress(runs, progress) as show:
+        done = iter(sweep(runs, paths, workers, show))
+    return [gather(each.manifest, each.runs, [next(done) for _ in each.runs]) for each in plans]
+
+
 def _carry_out(planned: Plan, place: Path | None, workers: int | None, progress: bool) -> Results:
-    with showing_progress(planned.runs, progress) as show:
-        checkpoints = sweep(planned.runs, planned.checkpoints(place), workers, show)
-    outcome = gather(planned.manifest, planned.runs, checkpoints)
+    (outcome,) = carry_out_all([planned], workers, progress, [place])
     for note in unstable_training(outcome):
         warnings.warn(note, DataWarning, stacklevel=3)
     return Results(outcome)
@@ -144,10 +158,11 @@ def compare(
     stream: Stream | str,
     strategies: Strategies | None = None,
     *,
-    model: MLP | str | None = None,
+    model: GivenModel | None = None,
     seeds: int | Iterable[int] = DEFAULT_SEEDS,
     metric: str = "accuracy",
     detector: Any = None,
+    device: str | None = None,
     out: Place | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -166,7 +181,8 @@ def compare(
         Instances, or names as ``--strategy`` takes them; in a dict, to label them yourself. A name picks up
         the scenario's settings for it, and an instance is used as it is. By default, a standard set.
     model
-        ``MLP(...)``, ``Linear()`` or a name such as ``"mlp:64,32"``. For a table the default is ``MLP(32)``.
+        One of `driftfed.models`, a name such as ``"mlp:64,32"``, or a function that returns a PyTorch module.
+        For a table the default is ``MLP(32)``.
     seeds
         How many, counting from 0, or the seeds themselves.
     metric
@@ -174,6 +190,8 @@ def compare(
     detector
         A River drift detector, or its name as in ``"ddm:drift_threshold=1.88"``. Copies of it watch the errors
         at each client and at the server.
+    device
+        Where PyTorch runs: ``"cpu"`` or ``"cuda"``.
     out
         A run folder to write, with checkpoints as the runs go and a report at the end.
     overwrite, resume
@@ -195,7 +213,9 @@ def compare(
     """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise InputError(f"--workers must be 1 or more, not {workers!r}.")
-    planned = plan(stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, **training)
+    planned = plan(
+        stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, device=device, **training
+    )
     if out is None:
         if resume or overwrite:
             raise InputError("--resume and --overwrite need the folder, as --out.")

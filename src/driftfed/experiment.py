@@ -3,7 +3,7 @@
 import itertools
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from driftfed.streams.tables.options import TableOptions
 
 MAX_FILE_BYTES = 10_000_000
 MAX_STRATEGIES = 1_000
-_TABLE_KEYS = tuple(TableOptions.model_fields)
+_TABLE_KEYS = (*TableOptions.model_fields, "partition", "coarse")
 _KEYS: tuple[str, ...] = (
     "source",
     "scenario",
@@ -29,11 +29,12 @@ _KEYS: tuple[str, ...] = (
     "seeds",
     "metric",
     "detector",
+    "device",
     "out",
     "workers",
 )
 _KEYS += (*_TABLE_KEYS, *Training.model_fields)
-_TEXT_KEYS = ("metric", "detector", "out", "data")
+_TEXT_KEYS = ("metric", "detector", "device", "out", "data")
 # An option on the command line displaces the file's others of its group.
 _RIVALS = (("client", "clients", "client_per_file"), ("local_steps", "epochs"))
 
@@ -101,10 +102,19 @@ def read_experiment(path: Path) -> dict[str, Any]:
     return options
 
 
+def _flags(keys: Iterable[str]) -> str:
+    return listing(f"--{key.replace('_', '-')}" for key in keys)
+
+
 def _refuse_table_options(name: str, table: Mapping[str, Any]) -> None:
     if table:
-        flags = listing(f"--{key.replace('_', '-')}" for key in table)
-        raise InputError(f"{name} is a scenario, and these options are for tables: {flags}.")
+        raise InputError(f"{name} is a scenario, and these options are for tables: {_flags(table)}.")
+
+
+def _for_images(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    if others := options.keys() - {"clients", "step", "partition", "image_size", "coarse"}:
+        raise InputError(f"These options are for tables, and not for a folder of images: {_flags(sorted(others))}.")
+    return options
 
 
 def _open_stream(sources: Sequence[str], table: Mapping[str, Any], data: str | None) -> Stream:
@@ -116,7 +126,13 @@ def _open_stream(sources: Sequence[str], table: Mapping[str, Any], data: str | N
         if not table and not Path(name).exists():
             raise InputError(f"There is no file {name}. {unknown('scenario', name, CATALOGUE)}")
     if "label" not in table:
+        from driftfed.streams.images.build import holds_images
+
+        if len(sources) == 1 and holds_images(Path(name).expanduser()):
+            return Stream.from_images(name, **_for_images(table))
         raise InputError("Say which column holds the classes, with --label COL.")
+    if table.keys() & {"partition", "coarse"}:
+        raise InputError("--partition and --coarse are for folders of images.")
     return Stream.from_table(sources, **table)
 
 

@@ -35,3 +35,43 @@ def test_memory_holds_what_a_list_for_each_client_would(sizes, length, capacity,
             assert list(zip(np.repeat(cells.step, counts), memory.x[rows, 0], strict=True)) == own
         snapshot, memory = decode(encode(memory.snapshot())), Memory(1, training)
         memory.restore(snapshot)
+
+
+def held(memory):
+    rows, sizes = memory.rows(memory.cells, 0)
+    owners = np.repeat(memory.cells.client, sizes)
+    return {name: memory.x[rows[owners == position], 0].tolist() for name, position in memory.positions.items()}
+
+
+@given(SIZES, st.sampled_from(["fifo", "newest", "first", "reservoir"]), st.integers(1, 12))
+def test_no_rule_exceeds_the_capacity_and_each_keeps_its_own_samples_across_a_restore(sizes, rule, capacity):
+    assume(max(sizes[0]) > 1 and any(sizes[-1]))
+    steps, training = random_steps(sizes, features=1), Training().changed(memory_rule=rule, memory_samples=capacity)
+    memory, unbroken, seen = Memory(1, training), Memory(1, training), {}
+    for step in unscaled(steps)._steps(0):
+        saved, memory = decode(encode(memory.snapshot())), Memory(1, training)
+        memory.restore(saved)
+        assert memory.receive(step) == unbroken.receive(step)
+        assert held(memory) == held(unbroken)
+        for name, (x, _) in steps[step.index].items():
+            seen.setdefault(name, []).append(x[:, 0].tolist())
+        for name, own in held(memory).items():
+            everything = [value for cell in seen[name] for value in cell]
+            kept = {
+                "fifo": everything[-capacity:],
+                "newest": seen[name][-1][-capacity:],
+                "first": everything[:capacity],
+            }
+            assert own == kept.get(rule, own)
+            assert set(own) <= set(everything)
+            assert len(set(own)) == len(own) == len(kept.get(rule, kept["fifo"])) <= capacity
+
+
+def test_a_reservoir_holds_every_sample_with_the_same_chance():
+    cells = np.split(np.arange(20.0)[:, None], [2, 12, 15])
+    steps = [dict.fromkeys(range(1000), (x, np.arange(len(x)) % 2)) for x in cells]
+    memory = Memory(1, Training(memory_rule="reservoir", memory_samples=5))
+    for step in unscaled(steps)._steps(0):
+        memory.receive(step)
+    chances = np.bincount(np.ravel(list(held(memory).values())).astype(int)) / 1000
+    assert np.abs(chances - 0.25).max() < 0.05

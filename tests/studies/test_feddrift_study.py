@@ -1,4 +1,5 @@
 import numpy as np
+from support import fmow_folder
 
 from driftfed.scenarios import Scenario
 from driftfed.studies.feddrift.published import PUBLISHED
@@ -20,3 +21,11 @@ def test_mnist_swaps_its_digits_and_uses_no_image_twice(data):
     x, y = steps[9].x[1000:2500], steps[9].y[1000:2500]  # three clients of concept 3
     looks_like = [np.linalg.norm(means - x[y == label].mean(axis=0), axis=1).argmin() for label in range(10)]
     assert looks_like == [0, 1, 2, 3, 4, 6, 5, 7, 8, 9]
+
+
+def test_fmow_runs_on_a_small_folder_and_so_does_the_whole_network(cli, data, tmp_path):
+    fmow_folder(tmp_path / "fmow_v1.1")
+    rows = cli("reproduce feddrift --quick --only fmow --data . --json").json["rows"]
+    assert [row["published"] for row in rows] == [0.5857, 0.5888, 0.6177, 0.6484]
+    whole = "run fmow_v1.1 --model resnet18:size=32 --strategy window --seeds 1 --rounds 1 --local-steps 1 --json"
+    assert cli(whole).json["results"][0]["bytes"] > 11e6 * 4

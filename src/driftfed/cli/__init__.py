@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import driftfed
-from driftfed.cli import catalogue, export, report, reproduce, run
+from driftfed.cli import catalogue, export, report, reproduce, run, stress
 from driftfed.errors import DataWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -15,6 +15,7 @@ app.command("demo")(run.demo)
 app.command("run")(run.run)
 app.command("report")(report.report)
 app.command("reproduce")(reproduce.reproduce)
+app.command("stress")(stress.stress)
 app.command("export")(export.export)
 app.command("list")(catalogue.show)
 

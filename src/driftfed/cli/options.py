@@ -1,6 +1,7 @@
 """The options that commands share. Each is None unless the user gave it."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,10 @@ def _option(panel: str, names: str, value: str | None, text: str) -> Any:
 
 def _table(names: str, value: str | None, text: str) -> Any:
     return _option("Reading a table (a column is a name, or a position such as -1)", names, value, text)
+
+
+def _images(names: str, value: str | None, text: str) -> Any:
+    return _option("Reading images (a folder of them also takes --clients and --step)", names, value, text)
 
 
 def _training(names: str, value: str | None, text: str) -> Any:
@@ -26,9 +31,24 @@ def _comparison(names: str, value: str | None, text: str) -> Any:
     return _option("What to compare", names, value, text)
 
 
-def given(arguments: Mapping[str, Any], *but: str) -> dict[str, Any]:
+def taking(*groups: Mapping[str, Any]) -> Callable[[Any], Any]:
+    """Give a command these options, which it receives as its ``**`` argument."""
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        added = {name: kind for group in groups for name, kind in group.items()}
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()]
+        command.__signature__ = inspect.Signature([own[0], *parameters, *(p.replace(kind=keyword) for p in own[1:])])
+        command.__annotations__ |= added
+        return command
+
+    return decorate
+
+
+def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The options that the user gave."""
-    return {name: value for name, value in arguments.items() if value not in (None, [], ()) and name not in but}
+    return {name: value for name, value in arguments.items() if value not in (None, [], ())}
 
 
 Text = str | None
@@ -40,7 +60,7 @@ Flag = bool | None
 Sources = Annotated[
     list[str],
     typer.Argument(
-        metavar="SOURCE...", show_default=False, help="Table files, a scenario's name, or an experiment's TOML file."
+        metavar="SOURCE...", show_default=False, help="Table files, images, a scenario's name, or a TOML file."
     ),
 ]
 
@@ -59,6 +79,10 @@ Decimal = Annotated[Text, _table("--decimal", "MARK", "The decimal mark, where t
 Header = Annotated[Flag, _table("--header/--no-header", None, "Whether the first row holds names.")]
 WarmUp = Annotated[Whole, _table("--warm-up", "STEPS", "Unscored steps that fit the scaling (until 2,000 rows).")]
 Scale = Annotated[Flag, _table("--scale/--no-scale", None, "Standardise numeric columns (on).")]
+Image = Annotated[Text, _images("--image", "COL", "The table's column of image paths.")]
+ImageSize = Annotated[Whole, _images("--image-size", "N", "Resize image files to N by N pixels.")]
+Partition = Annotated[Text, _images("--partition", "NAME", "iid, dirichlet:alpha=0.5 or drop:share=0.1 (iid).")]
+Coarse = Annotated[Flag, _images("--coarse", None, "Use the 20 coarse classes of CIFAR-100.")]
 
 Strategies = Annotated[
     Texts,
@@ -73,7 +97,10 @@ Detector = Annotated[
 ]
 Data = Annotated[Text, _comparison("--data", "DIR", "The folder of public data sets (DRIFTFED_DATA).")]
 
-Model = Annotated[Text, _training("--model", "MODEL", "linear, or mlp:H,... with the widths of its layers (mlp:32).")]
+Model = Annotated[
+    Text, _training("--model", "MODEL", "linear, mlp:H,..., cnn, resnet18[:frozen], or module:factory (mlp:32).")
+]
+Device = Annotated[Text, _training("--device", "D", "Where PyTorch runs: cpu or cuda (cpu).")]
 Optimizer = Annotated[Text, _training("--optimizer", "NAME", "sgd or adam (adam).")]
 Lr = Annotated[Number, _training("--lr", "X", "The learning rate (0.005).")]
 Momentum = Annotated[Number, _training("--momentum", "X", "SGD's momentum (0).")]
@@ -91,6 +118,9 @@ Participation = Annotated[Number, _training("--participation", "X", "The share o
 ClassWeight = Annotated[Text, _training("--class-weight", "W", "'balanced', or weights such as Yes=3,No=1.")]
 Memory = Annotated[Text, _training("--memory", "STEPS", "How many steps a client remembers, or 'all' (50).")]
 MemorySamples = Annotated[Whole, _training("--memory-samples", "N", "How many samples it remembers at most.")]
+MemoryRule = Annotated[
+    Text, _training("--memory-rule", "RULE", "Which it keeps: fifo, newest, first or reservoir (fifo).")
+]
 LabelDelay = Annotated[Whole, _training("--label-delay", "STEPS", "How late labels arrive (0).")]
 
 Out = Annotated[Text, _output("--out", "DIR", "The folder to write (a new one under runs/).")]
@@ -98,3 +128,48 @@ Overwrite = Annotated[bool, _output("--overwrite", None, "Replace the run in --o
 Resume = Annotated[bool, _output("--resume", None, "Go on with the unfinished run in --out.")]
 Workers = Annotated[Whole, _output("--workers", "N", "Processes to share the runs (one a core, for long work).")]
 Json = Annotated[bool, _output("--json", None, "Print one JSON object, and nothing else.")]
+
+DATA = {
+    "label": Label,
+    "client": Client,
+    "clients": Clients,
+    "client_per_file": ClientPerFile,
+    "time": Time,
+    "step": Step,
+    "time_format": TimeFormat,
+    "features": Features,
+    "drop": Drop,
+    "categorical": Categorical,
+    "missing": Missing,
+    "decimal": Decimal,
+    "header": Header,
+    "warm_up": WarmUp,
+    "scale": Scale,
+    "image": Image,
+    "image_size": ImageSize,
+    "partition": Partition,
+    "coarse": Coarse,
+    "data": Data,
+}
+COMPARISON = {"strategies": Strategies, "seeds": Seeds, "metric": Metric, "detector": Detector}
+TRAINING = {
+    "model": Model,
+    "optimizer": Optimizer,
+    "lr": Lr,
+    "momentum": Momentum,
+    "amsgrad": Amsgrad,
+    "weight_decay": WeightDecay,
+    "proximal": Proximal,
+    "restart_optimizer": RestartOptimizer,
+    "rounds": Rounds,
+    "local_steps": LocalSteps,
+    "epochs": Epochs,
+    "batch": Batch,
+    "participation": Participation,
+    "class_weight": ClassWeight,
+    "memory": Memory,
+    "memory_samples": MemorySamples,
+    "memory_rule": MemoryRule,
+    "label_delay": LabelDelay,
+    "device": Device,
+}

@@ -12,12 +12,18 @@ from driftfed.cli import options as o
 
 
 def reproduce(
-    study: Annotated[str, typer.Argument(metavar="STUDY", help="impact.", show_default=False)],
+    study: Annotated[
+        str,
+        typer.Argument(
+            metavar="STUDY", help="impact, feddrift, shift, stream-weights or label-skew.", show_default=False
+        ),
+    ],
     quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and less training, for a first look.")] = False,
     full: Annotated[bool, typer.Option("--full", help="The paper's own setting, however long it takes.")] = False,
     only: Annotated[list[str] | None, typer.Option(metavar="PART", help="Run just this part. Repeatable.")] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Seeds, in place of the study's own.")] = None,
     data: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of data sets (DRIFTFED_DATA).")] = None,
+    device: Annotated[str | None, typer.Option(metavar="D", help="Where PyTorch runs: cpu or cuda.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write, or to go on in.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run again what --out already holds.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes to share the runs.")] = None,
@@ -30,7 +36,7 @@ def reproduce(
 
     folder = out.expanduser() if out else Path("runs", study + "-quick" * quick + "-full" * full)
     with contextlib.redirect_stdout(sys.stderr):
-        options = Options(quick, full, seeds, data)
+        options = Options(quick, full, seeds, data, device)
         findings = reproduction.reproduce(study, folder, options, only or (), overwrite, workers, progress=True)
     if as_json:
         print(json.dumps(findings.as_json() | {"out": str(folder)}))

@@ -36,53 +36,12 @@ def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: s
     print_results(results, Path(options["out"]).expanduser(), as_json)
 
 
+@o.taking(o.DATA, o.COMPARISON, o.TRAINING, {"out": o.Out, "workers": o.Workers})
 def run(
-    sources: o.Sources,
-    label: o.Label = None,
-    client: o.Client = None,
-    clients: o.Clients = None,
-    client_per_file: o.ClientPerFile = None,
-    time: o.Time = None,
-    step: o.Step = None,
-    time_format: o.TimeFormat = None,
-    features: o.Features = None,
-    drop: o.Drop = None,
-    categorical: o.Categorical = None,
-    missing: o.Missing = None,
-    decimal: o.Decimal = None,
-    header: o.Header = None,
-    warm_up: o.WarmUp = None,
-    scale: o.Scale = None,
-    strategies: o.Strategies = None,
-    seeds: o.Seeds = None,
-    metric: o.Metric = None,
-    detector: o.Detector = None,
-    data: o.Data = None,
-    model: o.Model = None,
-    optimizer: o.Optimizer = None,
-    lr: o.Lr = None,
-    momentum: o.Momentum = None,
-    amsgrad: o.Amsgrad = None,
-    weight_decay: o.WeightDecay = None,
-    proximal: o.Proximal = None,
-    restart_optimizer: o.RestartOptimizer = None,
-    rounds: o.Rounds = None,
-    local_steps: o.LocalSteps = None,
-    epochs: o.Epochs = None,
-    batch: o.Batch = None,
-    participation: o.Participation = None,
-    class_weight: o.ClassWeight = None,
-    memory: o.Memory = None,
-    memory_samples: o.MemorySamples = None,
-    label_delay: o.LabelDelay = None,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    resume: o.Resume = False,
-    workers: o.Workers = None,
-    as_json: o.Json = False,
+    sources: o.Sources, overwrite: o.Overwrite = False, resume: o.Resume = False, as_json: o.Json = False, **given: Any
 ) -> None:
     """Compare strategies on a table or a scenario, and write a run folder with a report."""
-    _compare(sources, o.given(locals(), "sources", "as_json"), as_json)
+    _compare(sources, o.given(given) | {"overwrite": overwrite, "resume": resume}, as_json)
 
 
 def demo(out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False) -> None:

@@ -28,6 +28,7 @@ class Ledger:
 
     updates: int = 0
     models_sent: int = 0  # vectors of weights, in either direction
+    other_bytes: int = 0  # of the messages and replies of a strategy's own update
     events: list[tuple[str, list[str], dict[str, Any]]] = field(default_factory=list)
 
 
@@ -187,7 +188,8 @@ class Federation:
             start, stop = tasks.task_bounds[index : index + 2]
             own = start + np.flatnonzero(active[0, start:stop])
             local = tasks.clients[own], trained.local[own], tasks.shares[own], trained.updates[own]
-            models[job.key] = LocalModels(*local, average=trained.averaged[index].copy())
+            replies = [trained.replies[task] for task in own] if trained.replies else []
+            models[job.key] = LocalModels(*local, trained.averaged[index].copy(), replies)
         return models
 
     def _checked_jobs(self, given: Iterable[Job]) -> list[Job]:
@@ -222,6 +224,11 @@ class Federation:
             )
         self._ledger.updates += int(trained.updates.sum())
         self._ledger.models_sent += 2 * int(np.count_nonzero(active))
+        if trained.replies:
+            for job, count, reply in zip(tasks.jobs, active.sum(axis=0).tolist(), trained.replies, strict=True):
+                self._ledger.other_bytes += count * sum(
+                    a.nbytes for a in (*jobs[job].message.values(), *reply.values())
+                )
         return trained, tasks, active
 
     def _taking_part(self, numbers: Ints, clients: Ints) -> Flags:

@@ -28,19 +28,20 @@ class Memory:
         self.x: Floats = np.zeros((0, features), np.float32)
         self.y: Ints = np.zeros(0, np.int32)
         self._starts: Ints = np.zeros(0, np.int64)
+        self._lots = np.zeros(0, np.uint64)  # a reservoir keeps the rows with the lowest
         self._used = 0
         self._waiting: deque[Step] = deque()
 
     def receive(self, step: Step) -> bool:
-        """Take in a step, and release the one whose labels are now due. Say whether any cell arrived."""
+        """Take in a step, and release the one whose labels are now due. Say whether any cell came in."""
         if step.trained.any():
             self._waiting.append(step.only(step.trained))
         if not self._waiting or self._waiting[0].index + self._training.label_delay > step.index:
             return False
         self._append(self._waiting.popleft())
-        if self._training.memory_samples:
-            self._trim(self._training.memory_samples)
-        return True
+        if self._training.memory_samples or self._training.memory_rule == "newest":
+            self._trim(self._training.memory_rule, self._training.memory_samples or 2**62)
+        return bool(self.cells.step[-1] == self.step)
 
     def rows(self, cells: Cells, seed: int) -> tuple[Ints, Ints]:
         """The rows of these cells, and how many each gives."""
@@ -65,13 +66,18 @@ class Memory:
         """Everything held, as plain data."""
         rows = rows_of(self._starts, self.cells.samples)
         held = {"step": self.step, "clients": list(self.positions), "cells": self.cells}
-        return held | {"x": self.x[rows], "y": self.y[rows], "waiting": [vars(step) for step in self._waiting]}
+        return held | {
+            "x": self.x[rows],
+            "y": self.y[rows],
+            "lots": self._lots[rows],
+            "waiting": [vars(step) for step in self._waiting],
+        }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         """Undo `snapshot`, on a memory that is still empty."""
         self._enrol(snapshot["clients"])
         self.step, self.cells, self.x, self.y = (snapshot[name] for name in ("step", "cells", "x", "y"))
-        self._starts, self._used = bounds_of(self.cells.samples)[:-1], len(self.y)
+        self._lots, self._starts, self._used = snapshot["lots"], bounds_of(self.cells.samples)[:-1], len(self.y)
         self._waiting.extend(Step(**fields) for fields in snapshot["waiting"])
 
     def _enrol(self, names: tuple[str, ...]) -> Ints:
@@ -88,8 +94,13 @@ class Memory:
         if self._used + len(step.y) > len(self.y):
             self._make_room(len(step.y))
         start, self._used = self._used, self._used + len(step.y)
-        self.x[start : self._used], self.y[start : self._used] = step.x, step.y
-        clients = self._enrol(step.clients)
+        clients, new = self._enrol(step.clients), slice(start, self._used)
+        self.x[new], self.y[new] = step.x, step.y
+        if self._training.memory_rule == "reservoir":
+            places = rows_of(np.zeros_like(step.sizes), step.sizes).astype(np.uint64)
+            lots = mixed(np.repeat(self.tokens[clients], step.sizes) + places, digest("reservoir", step.index))
+            rows = np.lexsort([~lots, np.repeat(np.arange(len(clients)), step.sizes)])
+            self.x[new], self.y[new], self._lots[new] = step.x[rows], step.y[rows], lots[rows]
         order = np.argsort(clients)
         arrived = Cells(np.full(len(clients), step.index), clients[order], step.sizes[order])
         self.cells = Cells.joined([self.cells, arrived])
@@ -100,16 +111,28 @@ class Memory:
         room = (len(rows) + more) * 3 // 2
         x, y = np.empty((room, self.x.shape[1]), np.float32), np.empty(room, np.int32)
         np.take(self.x, rows, axis=0, out=x[: len(rows)], mode="clip")
-        y[: len(rows)] = self.y[rows]
+        y[: len(rows)], self._lots = self.y[rows], np.pad(self._lots[rows], (0, room - len(rows)))
         self.x, self.y, self._used, self._starts = x, y, len(rows), bounds_of(self.cells.samples)[:-1]
 
-    def _trim(self, capacity: int) -> None:
-        """Leave each client its newest samples."""
-        order = np.lexsort([-self.cells.step, self.cells.client])
-        sizes, clients = self.cells.samples[order], run_bounds(self.cells.client[order])
-        before = bounds_of(sizes)
-        newer = before[:-1] - np.repeat(before[clients[:-1]], np.diff(clients))
-        kept = np.empty_like(sizes)
-        kept[order] = np.clip(capacity - newer, 0, sizes)
-        self._starts = (self._starts + self.cells.samples - kept)[kept > 0]
-        self.cells = Cells(self.cells.step, self.cells.client, kept)[kept > 0]
+    def _trim(self, rule: str, capacity: int) -> None:
+        """Leave each client the samples that the rule keeps. They are a cell's last rows or, for "first", its first."""
+        cells = self.cells
+        if rule == "reservoir":
+            cell_of = np.repeat(np.arange(len(cells)), cells.samples)
+            lots = self._lots[rows_of(self._starts, cells.samples)]
+            order = cell_of[np.lexsort([lots, cells.client[cell_of]])]
+            kept = np.bincount(
+                order[_earlier(np.ones_like(order), cells.client[order]) < capacity], minlength=len(cells)
+            )
+        else:
+            order = np.lexsort([cells.step if rule == "first" else -cells.step, cells.client])
+            earlier, kept = _earlier(cells.samples[order], cells.client[order]), np.empty_like(cells.samples)
+            kept[order] = np.clip(capacity - earlier, 0, cells.samples[order]) * ((earlier == 0) | (rule != "newest"))
+        self._starts = (self._starts + (cells.samples - kept) * (rule != "first"))[kept > 0]
+        self.cells = Cells(cells.step, cells.client, kept)[kept > 0]
+
+
+def _earlier(sizes: Ints, clients: Ints) -> Ints:
+    """The sum of the sizes that come before each one in its client's run."""
+    before, runs = bounds_of(sizes), run_bounds(clients)
+    return before[:-1] - np.repeat(before[runs[:-1]], np.diff(runs))

@@ -9,6 +9,7 @@ from driftfed.arrays import Flags, Floats, Ints
 from driftfed.federation.assignment import Key
 from driftfed.federation.cells import Cells
 from driftfed.federation.codec import plain
+from driftfed.models.trainer import Arrays
 
 
 @plain
@@ -37,6 +38,8 @@ class Job:
         Have each client train on a resample, in which each sample occurs a Poisson(1) number of times.
     everyone
         Have every client take part in every round, whatever the ``participation``.
+    message
+        Arrays for the strategy's own `Strategy.local_update`, by name.
     """
 
     key: Key
@@ -48,6 +51,7 @@ class Job:
     inputs: Flags | None = None
     bootstrap: bool = False
     everyone: bool = False
+    message: Arrays = field(default_factory=dict)
 
 
 @plain
@@ -67,6 +71,8 @@ class LocalModels:
         The optimiser steps that it made.
     average
         What `Federation.train` would have returned: the job's own weights if no client took part.
+    replies
+        What each client's `Strategy.local_update` sent back, if the strategy has one.
     """
 
     clients: Ints
@@ -74,6 +80,7 @@ class LocalModels:
     shares: Floats
     updates: Ints
     average: Floats
+    replies: list[Arrays] = field(default_factory=list)
 
 
 @plain

@@ -1,8 +1,8 @@
 """How a whole federation trains."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from driftfed.errors import InputError, unknown
 from driftfed.models.settings import LocalTraining
@@ -34,7 +34,18 @@ class Training(LocalTraining):
     class_weight: Annotated[dict[str, Amount] | Literal["balanced"] | None, BeforeValidator(_by_class)] = None
     memory: Annotated[Count | None, BeforeValidator(_all_is_none)] = 50
     memory_samples: Count | None = None
+    memory_rule: Literal["fifo", "newest", "first", "reservoir"] = "fifo"
     label_delay: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
+
+    @model_validator(mode="after")
+    def _have_a_capacity(self) -> Self:
+        if self.memory_rule in ("first", "reservoir") and not self.memory_samples:
+            raise ValueError(f"--memory-rule {self.memory_rule} needs a capacity, as --memory-samples N.")
+        return self
+
+    def changed(self, **changes: Any) -> Self:
+        """A rule other than FIFO decides alone what is forgotten, unless a memory in steps is given with it."""
+        return super().changed(**({"memory": None} if changes.get("memory_rule", "fifo") != "fifo" else {}) | changes)
 
     def local(self) -> LocalTraining:
         """The part that a job may override."""
@@ -43,7 +54,7 @@ class Training(LocalTraining):
     def in_effect(self) -> dict[str, Any]:
         """The settings that are switched on, as the user would write them."""
         settings = dict(self) | {"memory": self.memory or "all"} | ({"local_steps": None} if self.epochs else {})
-        return {name: value for name, value in settings.items() if value}
+        return {name: value for name, value in settings.items() if value and value != "fifo"}
 
     def fixed_class_weights(self, classes: tuple[str, ...]) -> list[float]:
         """The weight of each class where the user gave one, and otherwise 1."""

@@ -115,6 +115,7 @@ class Simulator:
         work = Work(
             weights=[job.weights for job in jobs],
             settings=rounds.settings,
+            messages=[job.message for job in jobs],
             first_round=rounds.first_round,
             task_bounds=tasks.task_bounds,
             owners=[(jobs[j].key, c) for j, c in zip(tasks.jobs.tolist(), tasks.clients.tolist(), strict=True)],

@@ -1,5 +1,5 @@
 """Model descriptions and their trainers."""
 
-from driftfed.models.architectures import MLP, Linear
+from driftfed.models.architectures import CNN, MLP, Linear, ResNet
 
-__all__ = ["MLP", "Linear"]
+__all__ = ["CNN", "MLP", "Linear", "ResNet"]

@@ -1,11 +1,17 @@
 """The models that a comparison can train."""
 
+import inspect
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from numbers import Integral
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
 
 from driftfed.errors import InputError, unknown
-from driftfed.models.trainer import Trainer
+from driftfed.specs import import_named, parse_spec, write_spec
+from driftfed.validated import Count, Validated, build
 
 
 @dataclass(frozen=True, init=False)
@@ -41,24 +47,124 @@ class Linear(MLP):
         super().__init__()
 
 
-def parse_model(model: MLP | str) -> MLP:
-    """Read a model as the command line writes it: ``linear`` or ``mlp:64,32``."""
-    if isinstance(model, MLP):
+def _changed(model: Any) -> dict[str, Any]:
+    return {f.name: getattr(model, f.name) for f in fields(model) if getattr(model, f.name) != f.default}
+
+
+@dataclass(frozen=True)
+class CNN(Validated):
+    """For images: convolutions of 32 and 64 channels, each followed by pooling, and a hidden dense layer.
+
+    Parameters
+    ----------
+    kernel
+        The side of each convolution, which is not padded.
+    dense
+        The width of the hidden layer.
+    """
+
+    kernel: Annotated[int, Field(ge=1, le=31)] = 3
+    dense: Annotated[int, Field(ge=1, le=20_000)] = 128
+
+    def __str__(self) -> str:
+        return write_spec("cnn", _changed(self))
+
+
+def _widths(value: Any) -> Any:
+    return str(value).split("-") if isinstance(value, int | str) else value
+
+
+@dataclass(frozen=True)
+class ResNet(Validated):
+    """For images: a ResNet that was trained on ImageNet, under a new head.
+
+    Parameters
+    ----------
+    depth
+        18 or 50.
+    frozen
+        Train only the head. Each image's features are then computed once and cached, and the head trains on the
+        compiled engine.
+    size
+        The side to which images are resized.
+    head
+        The widths of the head's hidden layers; in text, with hyphens between them.
+    weights
+        A safetensors file in timm's layout. By default it comes from the Hugging Face hub.
+
+    Examples
+    --------
+    >>> str(ResNet(50, frozen=True, head=(1024, 512)))
+    'resnet50:frozen=true,head=1024-512'
+    """
+
+    depth: Literal[18, 50] = 18
+    frozen: bool = False
+    size: Annotated[int, Field(ge=16, le=2048)] = 224
+    head: Annotated[tuple[Count, ...], BeforeValidator(_widths)] = ()
+    weights: str | None = None
+
+    def __str__(self) -> str:
+        settings = _changed(self) | ({"head": "-".join(map(str, self.head))} if self.head else {})
+        return write_spec(f"resnet{self.depth}", {name: value for name, value in settings.items() if name != "depth"})
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A user's function or class that returns a PyTorch module."""
+
+    make: Callable[..., Any]
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def bound(self, shape: tuple[int, ...], features: int, classes: int) -> tuple[Callable[[], Any], tuple[int, ...]]:
+        """The factory with its arguments filled in, and the shape of the inputs that its module takes."""
+        parameters = inspect.signature(self.make).parameters.values()
+        needed = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+        if not needed:
+            return self.make, shape
+        if len(needed) != 2:
+            raise InputError(f"The factory {self.name} must take (features, classes), (shape, classes) or nothing.")
+        if needed[0].endswith("shape"):
+            return lambda: self.make(shape, classes), shape
+        return lambda: self.make(features, classes), (features,)
+
+
+Model = MLP | CNN | ResNet | Factory
+GivenModel = Model | str | Callable[..., Any]
+
+
+def _factory(make: Any, name: str | None = None) -> Factory:
+    if not callable(make) or (hasattr(make, "state_dict") and not inspect.isclass(make)):
+        raise InputError(
+            "The model must be MLP(...), a name such as 'mlp:32', or a function that returns a new PyTorch module, "
+            f"not a {type(make).__name__}."
+        )
+    if make in (MLP, Linear, CNN, ResNet):
+        raise InputError(f"Pass an instance, {make.__name__}(), and not the class.")
+    return Factory(make, name or f"{make.__module__}:{getattr(make, '__qualname__', type(make).__name__)}")
+
+
+def parse_model(model: GivenModel) -> Model:
+    """Read a model as the command line writes it, such as ``mlp:64,32``, ``resnet18:frozen`` or ``mine:network``."""
+    if isinstance(model, Model):
         return model
     if not isinstance(model, str):
-        raise InputError(f"The model must be MLP(...), Linear() or a name such as 'mlp:32', not {model!r}.")
+        return _factory(model)
     text = model.replace(" ", "").lower()
     if text == "linear":
         return Linear()
     if re.fullmatch(r"mlp:[0-9]{1,9}(,[0-9]{1,9})*", text):
         return MLP(*map(int, text[4:].split(",")))
-    if text.startswith("mlp"):
+    if (kind := text.partition(":")[0]) == "mlp":
         raise InputError(f"The model {model!r} needs the widths of its layers, as in mlp:32 or mlp:64,32.")
-    raise unknown("model", model, ["linear", "mlp:32"])
-
-
-def build_trainer(model: MLP, features: int, classes: int) -> Trainer:
-    """Return a new trainer for this model on data of this shape."""
-    from driftfed.models.dense.trainer import DenseTrainer
-
-    return DenseTrainer((features, *model.hidden, classes))
+    name, settings = parse_spec(re.sub(r"(?<=[:,])frozen(?=,|$)", "frozen=true", model) if "resnet" in kind else model)
+    if kind == "cnn":
+        return build(CNN, settings, kind)
+    if kind in ("resnet18", "resnet50"):
+        return build(ResNet, settings | {"depth": int(kind[6:])}, kind)
+    if ":" not in name or settings:
+        raise unknown("model", model, ["linear", "mlp:32", "cnn", "resnet18", "resnet50", "module:factory"])
+    return _factory(import_named(name), name)

@@ -1,14 +1,17 @@
 """What the federation asks of a model's trainer."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from driftfed.arrays import Flags, Floats, Ints
 from driftfed.models.settings import LocalTraining
+
+Arrays = dict[str, NDArray[Any]]
+LocalUpdate = Callable[[Any], None]
 
 
 class Layer(NamedTuple):
@@ -27,10 +30,11 @@ class Work:
     # For each job
     weights: Sequence[Floats]
     settings: Sequence[LocalTraining]
+    messages: Sequence[Arrays]
     first_round: Ints
     task_bounds: Ints
     # For each task
-    owners: Sequence[Hashable]  # tasks of one owner share an optimiser's state until `forget`
+    owners: Sequence[tuple[Hashable, int]]  # the job's key and the client, which share an optimiser until `forget`
     seeds: NDArray[np.uint64]
     shares: Floats  # weights in the average
     weighted: Flags  # whether `chances` applies
@@ -50,6 +54,7 @@ class Trained(NamedTuple):
     averaged: Floats  # (jobs, size)
     local: Floats  # (tasks, size); if wanted, and defined for the tasks that were active in the last round
     updates: Ints  # (tasks,) optimiser steps over all the rounds
+    replies: list[Arrays]  # for each task, if a strategy's own update ran
 
 
 class Trainer(Protocol):
@@ -58,6 +63,7 @@ class Trainer(Protocol):
     size: int
     layers: tuple[Layer, ...]
     trainable: Flags
+    kept: dict[int, Arrays]  # what such an update leaves with each client
 
     def initial_weights(self, rng: np.random.Generator) -> Floats:
         """Draw untrained weights."""

@@ -14,7 +14,8 @@ from driftfed.federation.codec import plain
 from driftfed.federation.federation import Federation, Ledger, Setting, checked_weights, stacked
 from driftfed.federation.settings import Training
 from driftfed.federation.simulator import Simulator, mixture_probabilities
-from driftfed.models.architectures import MLP, build_trainer
+from driftfed.models.architectures import Model
+from driftfed.models.building import build_trainer
 from driftfed.models.trainer import Trainer
 from driftfed.runs.record import Record
 from driftfed.runs.watching import Watches
@@ -30,10 +31,18 @@ class Run:
     stream: Stream
     strategy: Strategy
     label: str
-    model: MLP
+    model: Model
     training: Training
     seed: int
     detector: Detector | None = None
+    device: str | None = None
+
+    def trainer(self) -> Trainer:
+        """A new trainer for this run."""
+        has_own = type(self.strategy).local_update is not Strategy.local_update
+        return build_trainer(
+            self.model, self.stream.schema, self.device, self.strategy.local_update if has_own else None
+        )
 
 
 @plain
@@ -46,6 +55,7 @@ class Checkpoint:
     state: State
     record: dict[str, Any]
     watches: dict[str | None, Any] = field(default_factory=dict)
+    kept: dict[int, Any] = field(default_factory=dict)  # by a strategy's own update, at each client
 
 
 def predict(trainer: Trainer, state: State, clients: list[int], x: Floats, sizes: Ints) -> tuple[Floats, list[Key]]:
@@ -62,7 +72,7 @@ class Loop:
 
     def __init__(self, run: Run, seam: Callable[[Federation], Any] = lambda federation: federation) -> None:
         self._run, self._seam, schema = run, seam, run.stream.schema
-        self._trainer = build_trainer(run.model, len(schema.features), len(schema.classes))
+        self._trainer = run.trainer()
         self._clients = Simulator(schema, self._trainer, run.training, run.seed)
         self._setting = Setting(self._clients, run.training, len(schema.classes), len(schema.features), run.seed)
         self._record, self.memory, self.steps = Record(schema), self._clients.memory, 0
@@ -90,11 +100,13 @@ class Loop:
     def checkpoint(self) -> Checkpoint:
         """The run as it stands."""
         watches = self._watches.plain() if self._watches else {}
-        return Checkpoint(self.steps, list(self.memory.positions), self.state, self._record.plain(), watches)
+        clients, kept = list(self.memory.positions), dict(self._trainer.kept)
+        return Checkpoint(self.steps, clients, self.state, self._record.plain(), watches, kept)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint. The caller brings `memory` to the same step."""
         self.steps, self.state = checkpoint.steps, checkpoint.state
+        self._trainer.kept = dict(checkpoint.kept)
         self._record = Record(self._run.stream.schema, checkpoint.record)
         self._watches = self._run.detector and Watches(self._run.detector, self._run.seed, checkpoint.watches)
 

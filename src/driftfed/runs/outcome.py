@@ -72,7 +72,7 @@ def gather(manifest: Manifest, runs: Sequence[Run], checkpoints: Sequence[Checkp
         for name, frame in frames(done.record, manifest.stream).items():
             if name != "labels" or not positions[run.label]:
                 parts[name].append(frame.with_columns(keys).select("strategy", "seed", *frame.columns))
-        last = {"steps": done.steps, "clients": done.clients, "state": done.state, "watches": done.watches}
+        last = {name: value for name, value in vars(done).items() if name != "record"}
         blobs[state_file(positions[run.label], run.seed)] = partial(encode, last)
     tables = {name: pl.concat(pieces, rechunk=True) for name, pieces in parts.items()}
     tables["changes"] = pl.DataFrame(runs[0].stream._changes(), TABLES["changes"], orient="row")

@@ -75,7 +75,9 @@ class Record:
 
     def add_costs(self, step: int, models: int, ledger: Ledger, size: int) -> None:
         """Note what a step cost, and the strategy's events."""
-        self._add("costs", 1, step, models, ledger.updates, ledger.models_sent * size * WEIGHT_BYTES)
+        self._add(
+            "costs", 1, step, models, ledger.updates, ledger.models_sent * size * WEIGHT_BYTES + ledger.other_bytes
+        )
         self._events += [(step, kind, who, json.dumps(why, default=_as_json)) for kind, who, why in ledger.events]
 
     def plain(self) -> dict[str, Any]:

@@ -58,6 +58,7 @@ def sweep(
     """Do all the runs. With ``workers`` unset, the rest go to processes once that looks worth it."""
     done: list[Checkpoint] = []
     spent, timed, may_spread = 0.0, 0, workers != 1
+    may_spread &= bool(workers) or all(run.device in (None, "cpu") for run in runs)  # processes would share one GPU
     while (position := len(done)) < len(runs):
         left = len(runs) - position
         if may_spread and left > 1 and (workers or spent / max(timed, 1) * left > SPREAD_SECONDS):

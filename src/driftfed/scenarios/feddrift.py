@@ -21,8 +21,8 @@ _SCHEDULES = {
     4: "0000000000 0000000000 1112220000 1112220030 2211222130 2221232130 "
     "2321133133 3323133213 3033313213 0033312223 0033312223",
 }
-_TRAINING = {"optimizer": "adam", "amsgrad": True, "lr": 0.01, "weight_decay": 0.001}
-_TRAINING |= {"rounds": 100, "local_steps": 50, "batch": 50, "memory": None}
+TRAINING = {"optimizer": "adam", "amsgrad": True, "lr": 0.01, "weight_decay": 0.001}
+TRAINING |= {"rounds": 100, "local_steps": 50, "batch": 50, "memory": None}
 SEA_THRESHOLDS = (9.0, 8.0, 7.0, 9.5)
 
 
@@ -30,14 +30,13 @@ def _scenario(name: str, concepts: Sequence[Concept], delta: float, **training: 
     schedule = Schedule.from_matrix([list(map(int, word)) for word in _SCHEDULES[len(concepts)].split()])
     strategies = {
         "feddrift": {"delta": delta, "max_models": None},
-        "driftsurf": {"delta": delta / 2},
+        "driftsurf": {"delta": 0.2 if name == "sine-2" else delta / 2},
         "adaptive-fedavg": {"lr": 0.1 if name == "sine-2" else 0.01},
         "ifca": {"models": len(concepts)},
-        "cfl": {"max_models": len(concepts)},
     }
     defaults = {
         "model": f"mlp:{2 * len(concepts[0].inputs)}",
-        "training": _TRAINING | training,
+        "training": TRAINING | training,
         "strategies": strategies,
     }
     return Scenario(concepts, schedule, samples=500, test_steps=1, name=name, defaults=defaults)

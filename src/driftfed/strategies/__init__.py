@@ -9,30 +9,42 @@ from driftfed.strategies.driftsurf import DriftSurf
 from driftfed.strategies.fedadam import FedAdam, Flash
 from driftfed.strategies.fedavg import FedAvg, Window
 from driftfed.strategies.feddrift import FedDrift
+from driftfed.strategies.fednova import FedNova
 from driftfed.strategies.fedprox import FedProx
+from driftfed.strategies.fesem import FeSEM
+from driftfed.strategies.flhc import FLHC
+from driftfed.strategies.gmcfl import GMCFL
 from driftfed.strategies.ifca import IFCA
 from driftfed.strategies.kue import KUE
+from driftfed.strategies.lgfedavg import LGFedAvg
 from driftfed.strategies.local import Local
 from driftfed.strategies.oracle import Oracle
 from driftfed.strategies.reset import Reset
+from driftfed.strategies.streamweights import StreamWeights
 
 __all__ = [
     "AUE",
     "CFL",
+    "FLHC",
+    "GMCFL",
     "IFCA",
     "KUE",
     "AdaptiveFedAvg",
     "Decay",
     "DriftSurf",
+    "FeSEM",
     "FedAdam",
     "FedAvg",
     "FedDrift",
+    "FedNova",
     "FedProx",
     "Flash",
+    "LGFedAvg",
     "Local",
     "Oracle",
     "Reset",
     "State",
     "Strategy",
+    "StreamWeights",
     "Window",
 ]

@@ -47,3 +47,12 @@ class Strategy(Validated, ABC):
     @abstractmethod
     def step(self, state: State, federation: Federation) -> State:
         """Learn from the cells that have just entered the clients' memories."""
+
+    def local_update(self, local: Any) -> None:
+        """What a client does in one round. Override this for a loss or a client state of your own.
+
+        It runs at the client, in PyTorch, whatever the model. ``docs/pytorch.md`` describes ``local``.
+        """
+        for x, y in local.batches():
+            local.loss(local.module(x), y).backward()
+            local.step()

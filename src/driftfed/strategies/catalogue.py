@@ -48,6 +48,13 @@ CATALOGUE = {
     "ifca-w": Entry(s.IFCA, "IFCA on the newest step", _NEWEST),
     "cfl": Entry(s.CFL, "Splits a cluster whose updates point apart"),
     "cfl-w": Entry(s.CFL, "CFL on the newest step", _NEWEST),
+    "stream-weights": Entry(s.StreamWeights, "One model, with old and fresh samples weighed by a bound"),
+    "fednova": Entry(s.FedNova, "FedAvg, corrected for unequal numbers of updates"),
+    "gmcfl": Entry(s.GMCFL, "One model, in which each soft cluster of clients has one vote"),
+    "gmcfl-personalised": Entry(s.GMCFL, "Each client goes on from its soft clusters' mean", {"personalised": True}),
+    "k-means": Entry(s.FeSEM, "K-means on the clients' models"),
+    "fl-hc": Entry(s.FLHC, "Clusters the clients once, by their updates"),
+    "lg-fedavg": Entry(s.LGFedAvg, "Shares only the last layers"),
     "oracle": Entry(Oracle, "A model for each true concept; needs a scenario"),
     "oracle-w": Entry(Oracle, "The oracle on the newest step", _NEWEST),
 }

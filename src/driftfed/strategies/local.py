@@ -6,6 +6,7 @@ import numpy as np
 
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.personal import own_keys
 from driftfed.validated import Count
 
 UNTRAINED = "untrained"
@@ -35,7 +36,7 @@ class Local(Strategy):
     def step(self, state: State, federation: Federation) -> State:
         cells = federation.recent(self.window)
         cells = cells[np.isin(cells.client, federation.new_cells.client)]
-        keys = [f"own {name}" for name in federation.clients]
+        keys = own_keys(federation)
         jobs = [
             Job(keys[client], state.pool.get(keys[client], state.pool[UNTRAINED]), own)
             for client, own in cells.grouped(cells.client).items()

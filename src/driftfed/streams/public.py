@@ -1,6 +1,7 @@
 """Finding public data sets in the user's folder of data. Nothing is downloaded."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from driftfed.errors import InputError
@@ -22,14 +23,23 @@ class MissingDataError(InputError):
     """A public data set is not where it is expected."""
 
 
+def _missing(data: Folder, name: str, what: str) -> MissingDataError:
+    told = "" if data else ", and pass --data DIR or set DRIFTFED_DATA"
+    return MissingDataError(f"Get {_ORIGINS[name]}, and save {what} in {Path(data or 'DIR', name)}{told}.")
+
+
 def public_file(data: Folder, name: str) -> Path:
     """The path of ``set/file``, which may be gzipped, or may lie in the folder of data itself."""
-    folder = data or os.environ.get("DRIFTFED_DATA")
-    root, origin = Path(folder or "DIR").expanduser(), _ORIGINS[name.split("/")[0]]
-    for path in (root / place for stem in (name, Path(name).name) for place in (stem, f"{stem}.gz")):
-        if folder and path.exists():
+    data, (own, file) = data or os.environ.get("DRIFTFED_DATA"), name.split("/")
+    for place in (name, f"{name}.gz", file, f"{file}.gz"):
+        if data and (path := Path(data, place).expanduser()).exists():
             return path
-    told = "" if folder else ", and pass --data DIR or set DRIFTFED_DATA"
-    raise MissingDataError(
-        f"Get {origin}, and save {Path(name).name} (gzipped or not) in {(root / name).parent}{told}."
-    )
+    raise _missing(data, own, f"{file} (gzipped or not)")
+
+
+def public_folder(data: Folder, name: str, holds_it: Callable[[Path], bool]) -> Path:
+    """The folder of a data set that has several files."""
+    data = data or os.environ.get("DRIFTFED_DATA")
+    if data and holds_it(path := Path(data, name).expanduser()):
+        return path
+    raise _missing(data, name, "its files")

@@ -1,12 +1,14 @@
 """What is known of a stream apart from its samples. It is stored with every run."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 MAX_STEPS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_CLIENTS = 100_000
+
+ImageSize = Annotated[int, Field(ge=1, le=2048)]
 
 
 class Stored(BaseModel):
@@ -65,6 +67,7 @@ class TableLayout(Stored):
     categorical: tuple[str, ...]
     missing: tuple[str, ...]
     decimal: Literal[".", ","] | None
+    image: str | None = None  # the column of paths, if the features are pixels
 
 
 class Schema(Stored):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from driftfed.errors import counted
+from driftfed.errors import InputError, counted
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Cell, Step
 
@@ -70,6 +71,8 @@ class Stream(ABC):
         header: bool | None = None,
         warm_up: int | None = None,
         scale: bool = True,
+        image: Column | None = None,
+        image_size: int | None = None,
     ) -> Stream:
         """Read files, or a Polars or pandas frame. A column is a name, or a position from 0 (-1 is the last).
 
@@ -101,6 +104,9 @@ class Stream(ABC):
             Steps that fit the scaling and are trained on but not scored. By default, until 2,000 rows.
         scale
             Whether to standardise numeric columns. Missing values are imputed either way.
+        image, image_size
+            A column of paths, relative to the table's folder, whose pixels are the features; and the side to
+            which they are resized.
 
         Examples
         --------
@@ -145,6 +151,40 @@ class Stream(ABC):
         options |= {"client": None if client is None else "client", "time": () if time is None else "time"}
         table = table_from_arrays(x, y=y, client=client, time=time)
         return stream_from_table(table, options | {"warm_up": warm_up, "scale": scale})
+
+    @staticmethod
+    def from_images(
+        path: str | os.PathLike[str],
+        *,
+        clients: int = 10,
+        step: int | None = None,
+        partition: str = "iid",
+        image_size: int | None = None,
+        coarse: bool = False,
+    ) -> Stream:
+        """Share labelled images out among clients, afresh for each seed. Pixels run from 0 to 1.
+
+        Parameters
+        ----------
+        path
+            A folder of IDX files, of CIFAR's binary files, or of a folder for each class, perhaps under
+            ``train`` and ``test``. FMoW in the layout of WILDS brings its own clients and steps.
+        step
+            The images in a step, over all clients. Left out, there are two steps: one trains on the training
+            images, and one tests on the test images.
+        partition
+            ``"iid"``, ``"dirichlet:alpha=0.5"``, or ``"drop:share=0.1"`` for clients that lack some classes.
+        image_size
+            The side to which image files are resized.
+        coarse
+            Use the 20 coarse classes of CIFAR-100.
+        """
+        options = {name: value for name, value in locals().items() if name != "path"}
+        from driftfed.streams.images.build import stream_from_images
+
+        if not Path(path).expanduser().exists() or not (stream := stream_from_images(Path(path).expanduser(), options)):
+            raise InputError(f"{path} holds no IDX files, CIFAR files or folders of images for two or more classes.")
+        return stream
 
     @staticmethod
     def from_steps(

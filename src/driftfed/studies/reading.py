@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from driftfed.arrays import Floats
+from driftfed.federation.codec import decode
 from driftfed.report.curves import plot_line
 from driftfed.report.drawing import Drawing, new_figure
 from driftfed.report.numbers import with_interval
 from driftfed.runs.metrics import METRICS, share_correct
-from driftfed.runs.outcome import Outcome
+from driftfed.runs.outcome import Outcome, state_file
 from driftfed.runs.ranking import estimate
+from driftfed.studies.study import Row
 
 Curve = tuple[Floats, Floats]
 Curves = Mapping[str, Curve]
@@ -31,9 +33,20 @@ def accuracy(outcome: Outcome, *chosen: pl.Expr, **equal: Any) -> Floats:
     return scores.group_by("seed").agg(accuracy=share_correct()).sort("seed")["accuracy"].to_numpy()
 
 
+def last_notes(outcome: Outcome, strategy: str) -> list[dict[str, Any]]:
+    """The notes of a strategy's last state, for each seed."""
+    position = [entrant.label for entrant in outcome.manifest.strategies].index(strategy)
+    return [decode(outcome.blobs[state_file(position, seed)]())["state"].notes for seed in outcome.manifest.seeds]
+
+
 def percent(shares: Floats | float, digits: int = 1) -> str:
     """The mean, as in ``84.1``."""
     return f"{100 * np.mean(shares):.{digits}f}"
+
+
+def beside(row: Row) -> str:
+    """A share in per cent, as ``measured (published)``."""
+    return percent(row.measured) + ("" if row.published is None else f" ({percent(row.published)})")
 
 
 def interval(shares: Floats, signed: bool = False) -> str:

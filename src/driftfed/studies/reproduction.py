@@ -12,20 +12,18 @@ from typing import Any
 
 import polars as pl
 
-from driftfed.comparison import Plan
+from driftfed.comparison import Plan, carry_out_all
 from driftfed.errors import DataWarning, InputError, listing, unknown
 from driftfed.report.drawing import style
 from driftfed.report.page import PAGE, figure_files, fill
-from driftfed.report.progress import showing_progress
 from driftfed.report.tables import as_latex
 from driftfed.runs import files, folder
-from driftfed.runs.outcome import Outcome, gather
-from driftfed.runs.sweep import sweep
+from driftfed.runs.outcome import Outcome
 from driftfed.sheets import as_csv
 from driftfed.streams.public import MissingDataError
 from driftfed.studies.study import Options, Section, Study
 
-STUDIES = ("impact", "feddrift")
+STUDIES = ("impact", "feddrift", "shift", "stream-weights", "label-skew")
 MARKER, FINDINGS = "study.json", "findings.json"
 
 
@@ -71,12 +69,9 @@ def _carry_out(
             for name, plan in plans.items()
         }
         unfinished = {name: plan for name, plan in plans.items() if places[name]}
-        runs = [run for plan in unfinished.values() for run in plan.runs]
-        paths = [path for name, plan in unfinished.items() for path in plan.checkpoints(places[name])]
-        with showing_progress(runs, progress) as show:
-            done = iter(sweep(runs, paths, workers, show))
-        for name, plan in unfinished.items():
-            folder.save(out / name, gather(plan.manifest, plan.runs, [next(done) for _ in plan.runs]), private=False)
+        outcomes = carry_out_all(list(unfinished.values()), workers, progress, [places[name] for name in unfinished])
+        for name, outcome in zip(unfinished, outcomes, strict=True):
+            folder.save(out / name, outcome, private=False)
     return {name: folder.load(out / name) for name in plans}
 
 
@@ -108,7 +103,7 @@ def reproduce(
         raise unknown(f"part of {name}", wanted, study.parts)
     for key, part in study.parts.items():
         try:
-            if key in only or (not only and (part.by_default or options.full)):
+            if key in only or not only:
                 plans[key] = part.plans(options)
         except MissingDataError as error:
             if only:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from driftfed.comparison import Plan
 from driftfed.report.drawing import Drawing
 from driftfed.report.tables import Table
@@ -46,7 +48,7 @@ class Claim(NamedTuple):
     """A statement, whether the runs bear it out, and the figures that decide that."""
 
     claim: str
-    holds: bool
+    holds: bool | np.bool_
     evidence: str
 
 
@@ -67,7 +69,6 @@ class Part(NamedTuple):
 
     plans: Callable[[Options], Mapping[str, Plan]]
     findings: Callable[[Outcomes, Options], Iterable[Section]]
-    by_default: bool = True
 
 
 class Study(NamedTuple):

@@ -14,7 +14,7 @@ from driftfed.models.dense.machine import single_threaded_blas
 from driftfed.models.dense.network import BLAS_WEIGHTS, BLOCK
 from driftfed.models.dense.optimizers import MOMENTS, SETTINGS, as_record, moments_of
 from driftfed.models.dense.vectors import LANES
-from driftfed.models.trainer import Layer, Trained, Work
+from driftfed.models.trainer import Arrays, Layer, Trained, Work
 
 MAX_WEIGHTS = 100_000_000
 
@@ -41,6 +41,7 @@ class DenseTrainer:
             raise InputError(f"The model would have {start:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink --model.")
         self.layers, self.size = tuple(layers), start
         self.trainable = np.ones(start, np.bool_)
+        self.kept: dict[int, Arrays] = {}
         self._widths = np.array(widths, np.int64)
         self._places = panels.places(widths) if panels.suits(widths) else None
         self._padded = (self.size - 1 if self._places is None else int(self._places[-1])) // LANES * LANES + LANES
@@ -93,7 +94,7 @@ class DenseTrainer:
         with self._blas():
             rounds.run_rounds(plan, numba.get_num_threads())
         return Trained(
-            self._flat(plan.weights), self._flat(plan.local[: None if work.wants_local else 0]), plan.updates
+            self._flat(plan.weights), self._flat(plan.local[: None if work.wants_local else 0]), plan.updates, []
         )
 
     def forget(self) -> None:

@@ -1,6 +1,7 @@
 """Putting a table's label, clients, steps and features together into a stream."""
 
 import hashlib
+import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,8 @@ import numpy as np
 
 from driftfed.arrays import Ints, bounds_of, run_bounds
 from driftfed.errors import DataWarning, InputError, counted, listing
+from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen
+from driftfed.streams.images.pictures import picture_images
 from driftfed.streams.readers.files import read_files
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.readers.table import Table
@@ -19,7 +22,7 @@ from driftfed.streams.steps import Step
 from driftfed.streams.stream import Stream
 from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, only_placed
 from driftfed.streams.tables.clock import read_timeline
-from driftfed.streams.tables.features import Features, read_features
+from driftfed.streams.tables.features import Features, image_paths, read_features
 from driftfed.streams.tables.labels import find_label, read_classes
 from driftfed.streams.tables.options import TableOptions
 from driftfed.streams.tables.values import Values
@@ -125,8 +128,6 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
     y, clients = classes.codes[rows].astype(np.int32), owners.codes[rows]
     sizes = np.bincount(steps, minlength=timeline.steps[-1] + 1)
     warm_up = warm_up_steps(sizes, options.warm_up)
-    features = read_features(values, columns, rows, y, clients)
-    scaling = _fit_scaling(features, bounds_of(sizes), warm_up, options.scale)
 
     notes, unlabelled, unplaced = table.notes, int((~labelled).sum()), table.height - len(timeline.rows)
     if unlabelled:
@@ -135,40 +136,55 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
     if unplaced:
         first = table.where(int(np.setdiff1d(np.arange(table.height), timeline.rows)[0]))
         notes.append(f"Left out for want of a client or a time: {counted(unplaced, 'row')}, the first at {first}.")
-    idle = [name for name, m in zip(features.number_names, scaling.columns, strict=True) if m.since is None]
-    if idle and options.scale:
-        notes.append(f"No use is made of columns that are constant or nearly empty: {listing(map(repr, idle), 6)}.")
     notes += _shape_notes(steps, clients, sizes, warm_up if options.warm_up is None else None)
+    layout = TableLayout(
+        label=label,
+        client=client,
+        dealt_to=options.clients,
+        clock=timeline.clock,
+        numbers=(),
+        categories={},
+        categorical=tuple(categorical),
+        missing=options.missing,
+        decimal=options.decimal,
+        image=None if options.image is None else table.find(options.image, "--image"),
+    )
+    known = {"name": table.name, "rows": table.height, "unlabelled": unlabelled, "unplaced": unplaced, "table": layout}
+    known |= {"clients": owners.names, "step_names": timeline.names, "classes": classes.names, "warm_up": warm_up}
+    if layout.image is None:
+        stream = _of_columns(
+            read_features(values, columns, rows, y, clients), y, clients, sizes, options.scale, notes, known
+        )
+    else:
+        images = picture_images(
+            table.name, image_paths(values, layout.image, rows), classes.names, y, options.image_size
+        )
+        stream = ArrangedStream(images.source, _cells(owners.names, clients, sizes), **known)
+    stream.schema = stream.schema.model_copy(update={"warnings": tuple(dict.fromkeys(notes))})
+    for note in stream.schema.warnings:
+        warnings.warn(note, DataWarning, stacklevel=3)
+    return stream
 
+
+def _of_columns(
+    features: Features, y: Ints, clients: Ints, sizes: Ints, scale: bool, notes: list[str], known: dict[str, Any]
+) -> Stream:
+    scaling = _fit_scaling(features, bounds_of(sizes), known["warm_up"], scale)
+    idle = [name for name, m in zip(features.number_names, scaling.columns, strict=True) if m.since is None]
+    if idle and scale:
+        notes.append(f"No use is made of columns that are constant or nearly empty: {listing(map(repr, idle), 6)}.")
     digest = hashlib.blake2b(digest_size=16)
     for array in (features.numbers, features.codes, y, clients, sizes):
         digest.update(array.data if array.size else b"")
-    schema = Schema(
-        name=table.name,
-        rows=table.height,
-        unlabelled=unlabelled,
-        unplaced=unplaced,
-        clients=owners.names,
-        steps=len(sizes),
-        step_names=timeline.names,
-        features=features.names,
-        classes=classes.names,
-        warm_up=warm_up,
-        fingerprint=digest.hexdigest(),
-        warnings=tuple(dict.fromkeys(notes)),
-        scaling=scaling,
-        table=TableLayout(
-            label=label,
-            client=client,
-            dealt_to=options.clients,
-            clock=timeline.clock,
-            numbers=features.number_names,
-            categories=features.categories,
-            categorical=tuple(categorical),
-            missing=options.missing,
-            decimal=options.decimal,
-        ),
-    )
-    for note in schema.warnings:
-        warnings.warn(note, DataWarning, stacklevel=3)
+    layout = known["table"].model_copy(update={"numbers": features.number_names, "categories": features.categories})
+    own = {"steps": len(sizes), "features": features.names, "fingerprint": digest.hexdigest(), "scaling": scaling}
+    schema = Schema.model_validate(known | own | {"table": layout})
     return TableStream(schema, Scaler(scaling), features, y, clients, bounds_of(sizes))
+
+
+def _cells(names: Sequence[str], clients: Ints, sizes: Ints) -> Arrangement:
+    """The cells of rows that are sorted by step and then by client."""
+    steps, cells = np.repeat(np.arange(len(sizes)), sizes), [list[Chosen]() for _ in sizes]
+    for start, stop in itertools.pairwise(run_bounds(steps, clients).tolist()):
+        cells[steps[start]].append(Chosen(names[clients[start]], np.arange(start, stop)))
+    return cells

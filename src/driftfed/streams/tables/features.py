@@ -1,5 +1,6 @@
 """Which columns of a table are features, and how their rows are encoded."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,3 +87,13 @@ def read_features(values: Values, columns: Sequence[str], rows: Ints, labels: In
         categories,
         np.stack(codes, axis=1) if codes else np.zeros((len(rows), 0), np.int32),
     )
+
+
+def image_paths(values: Values, column: str, rows: Ints) -> list[str]:
+    """The files that these rows name. A relative path starts at the folder of the table's own file."""
+    table, names = values.table, values.text(column).gather(rows)
+    if names.null_count():
+        raise InputError(f"{table.where(int(rows[names.is_null().arg_true()[0]]))}: {column!r} names no image.")
+    folders = [os.path.dirname(os.path.abspath(source)) for source in table.sources]
+    files = np.repeat(np.arange(len(folders)), table.sizes)[rows].tolist()
+    return [os.path.join(folders[file], name.replace("\\", "/")) for file, name in zip(files, names, strict=True)]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from driftfed.errors import invalid
+from driftfed.streams.schema import ImageSize
 
 
 def _several(value: Any) -> Any:
@@ -40,6 +41,8 @@ class TableOptions(BaseModel):
     header: bool | None = None
     warm_up: int | None = None
     scale: bool = True
+    image: str | int | None = None
+    image_size: ImageSize | None = None
 
     @model_validator(mode="after")
     def _name_clients_and_steps(self) -> Self:
@@ -51,6 +54,10 @@ class TableOptions(BaseModel):
             raise ValueError("Say where the steps come from: --time COL with a --step such as 1mo, or --step ROWS.")
         if self.time_format and not self.time:
             raise ValueError("--time-format needs --time COL.")
+        if self.image_size and self.image is None:
+            raise ValueError("--image-size needs the column of image paths, as --image COL.")
+        if self.image is not None and self.features:
+            raise ValueError("With --image the pixels are the features, so leave --features out.")
         return self
 
     @classmethod

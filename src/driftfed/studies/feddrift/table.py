@@ -10,13 +10,15 @@ from driftfed.report.numbers import written
 from driftfed.report.tables import Table
 from driftfed.runs.metrics import METRICS
 from driftfed.scenarios import Scenario
+from driftfed.scenarios.feddrift import sea_4
 from driftfed.studies.feddrift import figures
 from driftfed.studies.feddrift.published import NAMES, PUBLISHED
-from driftfed.studies.reading import exceeds, percent, values
+from driftfed.studies.reading import beside, exceeds, percent, values
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section, Settings
 
 SCENARIOS = ("sine-2", "circle-2", "sea-2", "sea-4")
 MAIN = ("fedavg", "window", "feddrift-eager", "feddrift", "oracle")
+_ON_THE_FILES = ("fedavg", "aue-pc", "window:steps=2", "decay-linear", "decay-exponential")
 STABLE = "accuracy_stable"
 _MULTIPLE = ("feddrift", "oracle", "ifca", "cfl")  # how the names begin of those that give clients different models
 
@@ -32,11 +34,7 @@ def beside_published(outcomes: Outcomes, metric: str = STABLE) -> tuple[Table, l
         for name, outcome in outcomes.items()
         for label in labels_of(outcomes)
     }
-    cells = [
-        [NAMES[label], label]
-        + [f"{percent(row.measured)} ({percent(row.published or 0)})" for row in (rows[label, n] for n in outcomes)]
-        for label in labels_of(outcomes)
-    ]
+    cells = [[NAMES[label], label, *(beside(rows[label, name]) for name in outcomes)] for label in labels_of(outcomes)]
     return Table(["in the paper", "strategy", *outcomes], cells, names=2), list(rows.values())
 
 
@@ -130,11 +128,36 @@ def _small_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
     )
 
 
+def _sea_plans(options: Options) -> dict[str, Plan]:
+    settings: Settings = {"seeds": options.count_seeds(2, 5), "rounds": options.size(10, 100)}
+    return {"sea-4-files": plan(sea_4((8.0, 9.0, 7.0, 9.0)), _ON_THE_FILES, **settings)}
+
+
+def _sea_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
+    table, rows = beside_published({"sea-4": outcomes["sea-4-files"]})
+    widest = max(abs(row.measured - (row.published or 0)) for row in rows)
+    yield Section(
+        "SEA-4 as the authors' files have it",
+        "Their thresholds are 8, 9, 7 and 9, where the paper says 9, 8, 7 and 9.5.",
+        [
+            Claim(
+                "With those, these rows are within 2 points of the paper's.",
+                widest <= 0.02,
+                f"At most {percent(widest)} off",
+            )
+        ],
+        [row._replace(name=f"{row.name}, on the authors' thresholds") for row in rows],
+        {"On the authors' thresholds: measured (published)": table},
+    )
+
+
 def _mnist_plans(options: Options) -> dict[str, Plan]:
     settings: Settings = options.size({"rounds": 1, "local_steps": 10}, {"rounds": 2}, {})
     strategies, seeds = list(NAMES) if options.full else MAIN, options.count_seeds(1, 3, 5)
     scenarios = [Scenario.named(name, options.data) for name in ("mnist-2", "mnist-4")]
-    return {each.schema.name: plan(each, strategies, seeds=seeds, **settings) for each in scenarios}
+    return {
+        each.schema.name: plan(each, strategies, seeds=seeds, device=options.device, **settings) for each in scenarios
+    }
 
 
 def _mnist_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
@@ -152,4 +175,5 @@ def _mnist_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
     yield _section("MNIST", outcomes, claims, " on MNIST", ["mnist-4"])
 
 
+SEA_FILES = Part(_sea_plans, _sea_findings)
 SMALL, MNIST = Part(_small_plans, _small_findings), Part(_mnist_plans, _mnist_findings)
