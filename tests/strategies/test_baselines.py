@@ -78,7 +78,7 @@ def test_the_server_optimisers_follow_their_formulas(flash):
 
 
 def test_flash_clients_stop_early_until_a_drift_gives_them_more_to_learn():
-    run = compare(flip(6, EVERYONE), Flash(server_lr=0.5, tolerance=0.02), seeds=1, model="linear", lr=0.1, epochs=8)
+    run = compare(flip(6, EVERYONE), Flash(server_lr=0.05, tolerance=0.02), seeds=1, model="linear", epochs=8)
     updates = run._outcome.tables["costs"]["updates"]
     assert 3 * 6 * 7 <= updates[5] < updates[6] / 2 <= 3 * 6 * 7 * 8 / 2
 

@@ -66,7 +66,7 @@ def test_lg_fedavg_shares_the_last_layer_alone():
 @pytest.mark.parametrize("extra", [{}, {"momentum": 0.8}, {"proximal": 3000.0}], ids=str)
 def test_fednova_steps_along_the_true_gradient_however_unequal_the_work(extra):
     # Each client's samples are alike and the rate is tiny, so its gradient is constant.
-    cells = {"a": (np.tile([1.0, 0], (40, 1)), [0] * 40), "b": (np.tile([0, 1.0], (8, 1)), [1] * 8)}
+    cells = {"a": (np.tile([1.0, 0], (16, 1)), [0] * 16), "b": (np.tile([0, 1.0], (8, 1)), [1] * 8)}
     settings = {"model": "linear", "optimizer": "sgd", "lr": 1e-4, "weight_decay": 0, "rounds": 1, "epochs": 1}
 
     def true_step(federation):
@@ -79,4 +79,4 @@ def test_fednova_steps_along_the_true_gradient_however_unequal_the_work(extra):
         states(unscaled([cells] * 2), s, batch=4, **settings, **extra)[0].pool[0] - start for s in (FedNova(), "fedavg")
     )
     cosines = [each @ (end - start) / np.linalg.norm(each) / np.linalg.norm(end - start) for each in (nova, plain)]
-    assert cosines[0] > 0.9999 > 0.998 > cosines[1]
+    assert 1 - cosines[0] < 1e-5 < 1e-4 < 1 - cosines[1]

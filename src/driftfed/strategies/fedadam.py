@@ -88,7 +88,8 @@ class Flash(FedAdam):
         excess = update**2 - moments["second"]
         beta3 = before / np.maximum(np.abs(excess) + before, 1e-30)
         moments["disparity"] = beta3 * moments["disparity"] + (1 - beta3) * excess
-        return np.maximum(np.sqrt(moments["second"]) - moments["disparity"], 0)  # below 0, it would step uphill
+        root = np.sqrt(moments["second"])
+        return np.maximum(root - moments["disparity"], 0.1 * root)  # near 0 the step would explode, and below, reverse
 
     def _round(self, weights: Floats, cells: Cells, federation: Federation) -> Floats:
         if (epochs := federation.training.epochs or 1) == 1:

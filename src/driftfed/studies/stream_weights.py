@@ -209,8 +209,8 @@ def _findings(name: str, outcomes: Outcomes, options: Options) -> Iterator[Secti
         claims,
         rows,
         {
-            f"{name}: measured (published)": Table(["historical", "ratio", "weight", *scores], cells),
-            f"{name}: the lead of the optimised weights": Table(["historical", *leads], gaps),
+            f"{name}: measured (published)": Table(["historical data", "ratio", "weight", *scores], cells),
+            f"{name}: the lead of the optimised weights": Table(["historical data", *leads], gaps),
         },
         [_trade_off(name, found)],
     )
