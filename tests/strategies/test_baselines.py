@@ -77,10 +77,20 @@ def test_the_server_optimisers_follow_their_formulas(flash):
     assert np.allclose(found, probe(flip(), by_hand, **settings)[0], atol=1e-5)
 
 
-def test_flash_clients_stop_early_until_a_drift_gives_them_more_to_learn():
-    run = compare(flip(6, EVERYONE), Flash(server_lr=0.05, tolerance=0.02), seeds=1, model="linear", epochs=8)
-    updates = run._outcome.tables["costs"]["updates"]
-    assert 3 * 6 * 7 <= updates[5] < updates[6] / 2 <= 3 * 6 * 7 * 8 / 2
+@pytest.mark.parametrize("tolerance", [0.0, 0.1, 10.0])
+def test_a_flash_client_stops_at_the_first_epoch_that_gains_too_little(tolerance):
+    stream = Scenario([Hyperplane(0)], Schedule(1, 2))
+    settings = {"model": "linear", "optimizer": "sgd", "lr": 2, "batch": 100, "rounds": 1}
+
+    def losses(federation):
+        start, cells = federation.initial_weights(), federation.cells
+        pool = federation.train([Job(n, start, cells, settings={"epochs": n}) for n in range(1, 30)])
+        return federation.evaluate({0: start} | pool, cells).log_loss[:, 0] / 100
+
+    gains = -np.diff(probe(stream, losses, **settings)[0])
+    expected = next((epoch for epoch, gain in enumerate(gains, 1) if gain < tolerance / epoch), 30)
+    run = compare(stream, Flash(tolerance=tolerance), seeds=1, epochs=30, **settings)
+    assert run._outcome.tables["costs"]["updates"][0] == expected
 
 
 def test_adaptive_fedavg_slows_while_calm_and_speeds_up_at_a_drift():

@@ -28,11 +28,14 @@ class Assignment:
         For all other clients, those that have yet to join included. None is the pool's first model.
     vote
         Mix each member's predicted class, in place of its probabilities.
+    groups
+        For reports, the cluster that each client is in. By default, that is its heaviest model.
     """
 
     clients: dict[int, Mixture] = field(default_factory=dict)
     default: Mixture | None = None
     vote: bool = False
+    groups: dict[int, Key] = field(default_factory=dict)
 
 
 class Mixtures(NamedTuple):

@@ -13,7 +13,7 @@ from driftfed.federation.assignment import Assignment, Key, Mixtures, Pool, mixt
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
 from driftfed.federation.settings import Training
-from driftfed.federation.simulator import Rounds, Simulator
+from driftfed.federation.simulator import Rounds, Simulator, Wanted
 from driftfed.federation.tasks import Tasks, split
 from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Layer, Trained
@@ -152,6 +152,7 @@ class Federation:
         confusion: bool = False,
         paired: bool = False,
         errors: bool = False,
+        products: bool = False,
     ) -> Evaluation:
         """Score each model of the pool on each cell or, if they are given, each assignment over the pool."""
         cells = _checked_cells(cells)
@@ -164,7 +165,7 @@ class Federation:
             sent = [(p.members * len(self.clients) + cells.client[:, None])[p.members >= 0] for p in predictors]
             self._ledger.models_sent += len(np.unique(np.concatenate(sent))) if sent else 0
         weights, predictors = stacked(pool, predictors, self._size)
-        return self._clients.evaluate(weights, predictors, cells, confusion, paired, errors)
+        return self._clients.evaluate(weights, predictors, cells, Wanted(confusion, paired, errors, products))
 
     def train(self, jobs: Iterable[Job], rounds: int | None = None) -> dict[Key, Floats]:
         """Run rounds of local training and averaging, and return each job's weights by its key.

@@ -120,6 +120,9 @@ class Evaluation:
         If asked for, counts by (predictor, cell, true class, predicted class).
     wins
         If asked for, ``wins[i, j, cell]`` counts the samples that predictor i gets right and j wrong.
+    products
+        If asked for, ``products[i, j, cell]`` sums the products of the two predictors' residuals, over samples and
+        classes. A mixture with the weights w has the Brier score ``w @ products[:, :, cell] @ w``.
     errors
         If asked for, whether each sample is got wrong, shaped (predictors, samples of one cell after another).
     """
@@ -132,6 +135,7 @@ class Evaluation:
     confusion: Ints | None = None
     wins: Ints | None = None
     errors: Flags | None = None
+    products: Floats | None = None
 
     @property
     def accuracy(self) -> Floats:

@@ -11,7 +11,7 @@ from driftfed.federation.cells import Cells
 from driftfed.federation.memory import Memory
 from driftfed.federation.messages import Evaluation, Job, Summary
 from driftfed.federation.settings import Training
-from driftfed.federation.tally import count_by_cell, tally
+from driftfed.federation.tally import count_by_cell, products_by_cell, tally
 from driftfed.federation.tasks import Tasks
 from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Trained, Trainer, Work
@@ -31,6 +31,15 @@ class Rounds(NamedTuple):
     settings: Sequence[LocalTraining]
     first_round: Ints
     wants_local: bool
+
+
+class Wanted(NamedTuple):
+    """Which of the optional parts of an `Evaluation` are asked for."""
+
+    confusion: bool
+    paired: bool
+    errors: bool
+    products: bool
 
 
 def mixture_probabilities(
@@ -73,29 +82,32 @@ class Simulator:
         sums[:, sizes > 0] = np.add.reduceat(x, starts), np.add.reduceat(x * x, starts)
         return Summary(count_by_cell(self.memory.y[rows], sizes, self._classes), *sums)
 
-    def evaluate(
-        self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, confusion: bool, paired: bool, errors: bool
-    ) -> Evaluation:
+    def evaluate(self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, wanted: Wanted) -> Evaluation:
         rows, sizes = self.memory.rows(cells, self._seed)
         y, bounds, classes = self.memory.y[rows], bounds_of(sizes), self._classes
         shape = len(predictors), len(cells)
         correct, sums = np.zeros(shape, np.int64), np.zeros((3, *shape))
-        counts = np.zeros((*shape, classes, classes), np.int64) if confusion else None
-        right = np.zeros((len(predictors), len(rows) * (paired or errors)), np.bool_)
+        counts = np.zeros((*shape, classes, classes), np.int64) if wanted.confusion else None
+        wrong = np.zeros((len(predictors), len(rows)), np.bool_)
+        residuals = np.zeros((len(predictors), len(rows) * wanted.products, classes), np.float32)
         for i, mixtures in enumerate(predictors):
-            scored = tally(mixture_probabilities(self.trainer, pool, mixtures, self.memory.x, rows, bounds), y, bounds)
-            correct[i], sums[:, i] = scored.correct, (scored.log_loss, scored.brier, scored.miss)
+            probabilities = mixture_probabilities(self.trainer, pool, mixtures, self.memory.x, rows, bounds)
+            scored = tally(probabilities, y, bounds)
+            correct[i], sums[:, i], wrong[i] = scored.correct, scored[2:], scored.predicted != y
             if counts is not None:
-                counts[i] = count_by_cell(y * classes + scored.predicted, sizes, classes**2).reshape(
-                    -1, classes, classes
-                )
-            if paired or errors:
-                right[i] = scored.predicted == y
-        wins = np.zeros((len(predictors), *shape), np.int64) if paired else None
-        if wins is not None:
-            for i, own in enumerate(right):
-                wins[i][:, sizes > 0] = np.add.reduceat(own & ~right, bounds[:-1][sizes > 0], axis=1, dtype=np.int64)
-        return Evaluation(sizes, correct, sums[0], sums[1], sums[2], counts, wins, ~right if errors else None)
+                counts[i] = count_by_cell(y * classes + scored.predicted, sizes, classes**2).reshape(counts.shape[1:])
+            if wanted.products:
+                residuals[i] = probabilities
+        wins = products = None
+        if wanted.paired:
+            both = products_by_cell(wrong.astype(np.float32), bounds).astype(np.int64)
+            wins = (sizes - correct)[None] - both
+        if wanted.products:
+            residuals[:, np.arange(len(y)), y] -= 1
+            products = products_by_cell(residuals.reshape(len(predictors), len(y) * classes), bounds * classes)
+        return Evaluation(
+            sizes, correct, sums[0], sums[1], sums[2], counts, wins, wrong if wanted.errors else None, products
+        )
 
     def train(self, rounds: Rounds) -> Trained:
         tasks, memory = rounds.tasks, self.memory

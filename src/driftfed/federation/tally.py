@@ -1,5 +1,6 @@
 """From probabilities to the sums that clients report."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -64,3 +65,12 @@ def count_by_cell(codes: Ints, sizes: Ints, kinds: int) -> Ints:
     """How often each code occurs in each run of rows, shaped (runs, kinds)."""
     flat = np.repeat(np.arange(len(sizes)) * kinds, sizes) + codes
     return np.bincount(flat, minlength=len(sizes) * kinds).reshape(len(sizes), kinds)
+
+
+def products_by_cell(vectors: Floats, bounds: Ints) -> Floats:
+    """The inner product of each two vectors over each run of their entries, shaped (vectors, vectors, runs)."""
+    products = np.empty((len(vectors), len(vectors), len(bounds) - 1))
+    for run, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
+        part = vectors[:, start:stop].astype(np.float64)
+        products[..., run] = part @ part.T
+    return products

@@ -160,5 +160,6 @@ def model_map(outcome: Outcome, labels: Sequence[str]) -> tuple[Drawing | None, 
     if concepts:
         notes += " A model has the colour of the concept that it serves most."
         notes += " Labels come after predictions, so a strategy follows a drift one step late at best."
-    caption = f"Each colour is one model; of a mixture, the heaviest. This is seed {seed}.{notes}{grid.note}"
+    notes = f"This is seed {seed}.{notes}{grid.note}"
+    caption = f"Each colour is one model: of a mixture, the heaviest, and for auto, a concept. {notes}"
     return Drawing("model-map", "Which model served", caption, figure), remarks

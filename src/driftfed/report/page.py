@@ -13,6 +13,7 @@ from driftfed.report.conclusion import conclusion, unstable_training
 from driftfed.report.curves import accuracy_over_time
 from driftfed.report.drawing import Drawing, render, style
 from driftfed.report.maps import accuracy_map, model_map
+from driftfed.report.story import story
 from driftfed.runs.metrics import METRICS, RECALL, metrics_of
 from driftfed.runs.outcome import Outcome
 from driftfed.runs.ranking import CONFIDENCE, ranked
@@ -79,6 +80,7 @@ def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool
                 weakest=tables.weakest_clients(outcome, labels[:6], _CLIENTS_LISTED),
                 served=served,
                 remarks=remarks,
+                story=story(outcome),
                 events=_events(outcome),
                 alarms=alarms,
                 detection=alarms and alarm_table(outcome),

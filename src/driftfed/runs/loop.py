@@ -59,12 +59,13 @@ class Checkpoint:
 
 
 def predict(trainer: Trainer, state: State, clients: list[int], x: Floats, sizes: Ints) -> tuple[Floats, list[Key]]:
-    """Probabilities for runs of rows, each under its client's mixture, and each mixture's heaviest member."""
+    """Probabilities for runs of rows, each under its client's mixture, and the cluster of each."""
     mixtures = mixtures_for(state.assignment, state.pool, np.array(clients, np.int64))
     keys = list(state.pool)
     weights, (used,) = stacked(state.pool, [mixtures], trainer.size)
     probabilities = mixture_probabilities(trainer, weights, used, x, np.arange(len(x)), bounds_of(sizes))
-    return probabilities, [keys[member] for member in mixtures.members[:, 0].tolist()]
+    heaviest = zip(clients, mixtures.members[:, 0].tolist(), strict=True)
+    return probabilities, [state.assignment.groups.get(client, keys[member]) for client, member in heaviest]
 
 
 class Loop:

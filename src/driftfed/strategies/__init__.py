@@ -2,6 +2,7 @@
 
 from driftfed.strategies.adaptive import AdaptiveFedAvg
 from driftfed.strategies.aue import AUE
+from driftfed.strategies.auto import Auto
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.cfl import CFL
 from driftfed.strategies.decay import Decay
@@ -30,6 +31,7 @@ __all__ = [
     "IFCA",
     "KUE",
     "AdaptiveFedAvg",
+    "Auto",
     "Decay",
     "DriftSurf",
     "FeSEM",

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
 _NEWEST, _EAGER = {"window": 1}, {"spawn": "shared", "merge": False}
 # A class's first name is the one under which a scenario keeps its settings.
 CATALOGUE = {
+    "auto": Entry(s.Auto, "Tests decide which clients share a model, and each mixes a few; nothing to tune"),
     "fedavg": Entry(s.FedAvg, "One model, trained on all of memory"),
     "window": Entry(s.Window, "One model, trained on the newest steps"),
     "decay-linear": Entry(s.Decay, "One model; a step counts in proportion to its number", {"shape": "linear"}),
@@ -62,7 +63,7 @@ CATALOGUE = {
 
 def default_strategies(stream: Stream) -> list[str]:
     """What is compared when the user names nothing."""
-    return ["fedavg", "window", "local", "feddrift"] + ["oracle"] * stream.schema.has_truth
+    return ["auto", "fedavg", "window", "local", "feddrift"] + ["oracle"] * stream.schema.has_truth
 
 
 def from_spec(spec: str, stream: Stream) -> Strategy:

@@ -59,8 +59,8 @@ def _claim_folder(out: Path, name: str) -> None:
     files.write_file(out / MARKER, marker)
 
 
-def _carry_out(
-    plans: Mapping[str, Plan], out: Path, overwrite: bool, workers: int | None, progress: bool
+def stored_outcomes(
+    plans: Mapping[str, Plan], out: Path, overwrite: bool, workers: int | None, progress: bool = False
 ) -> dict[str, Outcome]:
     """Do whatever is left of these comparisons, in one sweep."""
     with ExitStack() as held:
@@ -116,7 +116,7 @@ def reproduce(
     findings = Findings(name, study, [], skipped)
     with files.locked(out):
         for key in list(plans):
-            outcomes = _carry_out(plans.pop(key), out / "runs", overwrite, workers, progress)
+            outcomes = stored_outcomes(plans.pop(key), out / "runs", overwrite, workers, progress)
             with style():
                 findings.sections.extend(study.parts[key].findings(outcomes, options))
         with style():

@@ -35,9 +35,15 @@ def network(features: int, classes: int) -> Any:
     return nn.Sequential(*layers, nn.ConstantPad1d((1, 0), 0))
 
 
+def _sample(line: Hyperplane, noise: int, size: int, purpose: str) -> Any:
+    """The noise features are Gaussian, with about the spread that scaling them to [0, 1] gives."""
+    x, y = line.sample(size, rng := generator(purpose))
+    return np.column_stack([x, rng.normal(0.5, 0.125, (size, noise))]), y
+
+
 def _tests(noise: int, size: int) -> dict[str, Any]:
     def sample(angle: int = 0, **settings: Any) -> Any:
-        return Hyperplane(45 + angle, noise_features=noise, **settings).sample(size, generator("test"))
+        return _sample(Hyperplane(45 + angle, **settings), noise, size, "test")
 
     x, y = sample()
     near = x.copy()
@@ -53,7 +59,7 @@ def _plans(options: Options) -> dict[str, Plan]:
     federated: Settings = {"rounds": 20, "epochs": 5, "participation": 0.2, "restart_optimizer": True}
     plans = {}
     for noise in NOISE:
-        pool = Hyperplane(45, noise_features=noise).sample(10_000, generator("train"))
+        pool = _sample(Hyperplane(45), noise, 10_000, "train")
         bench = Bench.of("rotation", ("0", "1"), [pool], _tests(noise, options.size(1000, 5000, 200_000)))
         for samples, learner in itertools.product(SAMPLES, LEARNERS):
             own = central if learner == "centralised" else federated

@@ -1,0 +1,69 @@
+"""The streams on which strategies are ranked."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from driftfed import DataWarning, Stream
+from driftfed.scenarios import Change, Concept, Hyperplane, Scenario, Schedule
+from driftfed.studies.impact import beyond
+
+_CENTRES = 1.2 * np.random.default_rng(0).normal(size=(8, 10))
+
+
+@dataclass(frozen=True)
+class Blobs(Concept):
+    """Eight Gaussian classes in ten dimensions."""
+
+    classes = tuple("abcdefgh")
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        y = rng.integers(len(_CENTRES), size=count)
+        return (_CENTRES[y] + rng.normal(size=(count, 10))).astype(np.float32), y
+
+
+def bursts() -> Scenario:
+    """Every four steps, two other classes make up all of the samples."""
+    rng = np.random.default_rng(1)
+    concepts = [Blobs(class_mix=tuple((rng.permutation(8) < 2) / 2)) for _ in range(30)]
+    return Scenario(concepts, Schedule(10, 120, [Change(4 * n, n) for n in range(1, 30)]), name="bursts")
+
+
+def stationary(clients: int = 10, steps: int = 120, samples: int = 100) -> Scenario:
+    concept = Hyperplane(dimensions=5, label_noise=0.05)
+    return Scenario([concept], Schedule(clients, steps), samples=samples, name="stationary")
+
+
+def impact(number: int) -> Scenario:
+    """Without the paper's training, under whose single SGD step the optimiser decides, and not the strategy."""
+    scenario = Scenario.named(f"impact-{number}")
+    scenario.defaults = {}
+    return scenario
+
+
+def table(path: Path, **options: object) -> Stream:
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return Stream.from_table(path, **options)
+
+
+def all_streams(data: Path) -> dict[str, Callable[[], Stream]]:
+    dealt = {"label": -1, "clients": 10, "step": 1000}
+    air = {"label": "PM2.5>75", "client": "station", "time": "year,month,day,hour", "step": "1w"}
+    rain = {"label": "RainTomorrow", "client": "Location", "time": "Date", "step": "1mo", "drop": "RISK_MM"}
+    levels = {"recurrence": 1, "frequency": 0.1, "predictability": 0.2, "direction": 0, "correlation": 0.5}
+    return {
+        "rain": partial(table, data / "rain/weatherAUS.csv.gz", **rain),
+        "electricity": partial(table, data / "electricity/elecNormNew.arff", **dealt),
+        "beijing": partial(table, data / "beijing-air", features="hour,TEMP,PRES,DEWP,RAIN,wd,WSPM", **air),
+        "covertype": partial(table, data / "covertype/covtype.data.gz", **dealt),
+        "stationary": stationary,
+        "bursts": bursts,
+        **{feature: partial(beyond.scenario, feature, level) for feature, level in levels.items()},
+        **{name: partial(Scenario.named, name, data) for name in ("sine-2", "circle-2", "sea-2", "sea-4")},
+        **{f"impact-{number}": partial(impact, number) for number in range(1, 16)},
+        **{name: partial(Scenario.named, name, data) for name in ("mnist-2", "mnist-4")},
+    }

@@ -1,0 +1,71 @@
+"""What each kind of model trains on, and for how long."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from driftfed.arrays import Floats
+from driftfed.federation import Cells, Federation, Job
+from driftfed.federation.assignment import Key
+from driftfed.strategies.auto.concepts import Concepts
+from driftfed.strategies.auto.stacking import LATEST, OWN, RECENT, SHARED
+from driftfed.strategies.personal import own_keys
+
+SHARED_KEY = "shared"
+RESTING = 1 / 3  # the share of the rounds that a role gets while it is not needed
+HEAD_START = (4, 2)  # how many times the usual local work a concept gets in its first steps
+_AVERAGED = 0.25  # the share of the latest weights that enters a concept's mean
+_PULL = 0.1  # the share of the way to its concept's mean that a client's own model goes at each step
+_HALF_LIFE = 10  # steps, of a cell's weight for a client's own model
+
+
+def jobs_by_role(
+    pool: dict[Key, Floats], concepts: Concepts, federation: Federation, head_start: tuple[int, ...]
+) -> Iterator[tuple[int, Job]]:
+    """Each job of this step, with its role. A concept that has just opened trains only its one model."""
+    cells, keys, training = federation.cells, own_keys(federation), federation.training
+    owned = cells.grouped(concepts.owners)
+    for slot in concepts.in_use:
+        latest, recent, age = concepts.key(slot, LATEST), concepts.key(slot, RECENT), concepts.age[slot]
+        length = {"epochs": training.epochs} if training.epochs else {"local_steps": training.local_steps}
+        settings = {name: count * head_start[age] for name, count in length.items()} if age < len(head_start) else {}
+        yield LATEST, Job(latest, pool[latest], owned[slot], settings=settings)
+        if age:
+            yield RECENT, Job(recent, pool[recent], owned[slot][owned[slot].step == federation.step])
+    if len(owned) > 1:
+        yield SHARED, Job(SHARED_KEY, pool[SHARED_KEY], cells)
+    slots = concepts.slot[cells.client]
+    mine = cells[
+        (concepts.owners == slots) & (concepts.age[slots] > 0) & np.isin(cells.client, federation.new_cells.client)
+    ]
+    for client, own in mine.grouped(mine.client).items():
+        mean = pool[concepts.key(concepts.slot[client])]
+        start = pool.get(keys[client], mean)
+        yield OWN, Job(keys[client], start + _PULL * (mean - start), own, _faded(own, federation.step))
+
+
+def _faded(cells: Cells, step: int) -> Floats:
+    return 0.5 ** ((step - cells.step) / _HALF_LIFE)
+
+
+def train_for(jobs: list[tuple[int, Job]], rounds: list[int], federation: Federation) -> dict[Key, Floats]:
+    """Give each job its role's number of rounds. They run side by side, so a step takes no more than the longest."""
+    trained: dict[Key, Floats] = {}
+    done = 0
+    for stop in sorted({rounds[role] for role, _ in jobs} - {0}):
+        going = [replace(job, weights=trained[job.key]) if done else job for role, job in jobs if rounds[role] >= stop]
+        trained, done = trained | federation.train(going, stop - done), stop
+    return trained
+
+
+def close_step(pool: dict[Key, Floats], concepts: Concepts, step: int) -> None:
+    """Bring the means up to date. While one concept owns every cell, its mean is the shared model."""
+    for slot in concepts.in_use:
+        latest, mean = pool[concepts.key(slot, LATEST)], pool[concepts.key(slot)]
+        pool[concepts.key(slot)] = mean + max(_AVERAGED, 2 / (2 + int(concepts.age[slot]))) * (latest - mean)
+        if not concepts.age[slot]:
+            pool[concepts.key(slot, RECENT)] = latest
+        concepts.age[slot], concepts.last_used[slot] = concepts.age[slot] + 1, step
+    if not np.ptp(concepts.owners):
+        pool[SHARED_KEY] = pool[concepts.key(concepts.owners[0])]
