@@ -7,14 +7,26 @@ from driftfed.errors import DataWarning, DivergenceError, InputError
 
 if TYPE_CHECKING:
     from driftfed.comparison import compare
+    from driftfed.diagnosis import Diagnosis, diagnose
     from driftfed.results import Results
     from driftfed.runs.checks import check_strategy
     from driftfed.streams import Stream
 
-__all__ = ["DataWarning", "DivergenceError", "InputError", "Results", "Stream", "check_strategy", "compare"]
+__all__ = [
+    "DataWarning",
+    "Diagnosis",
+    "DivergenceError",
+    "InputError",
+    "Results",
+    "Stream",
+    "check_strategy",
+    "compare",
+    "diagnose",
+]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {"Results": "results", "Stream": "streams", "check_strategy": "runs.checks", "compare": "comparison"}
+_HOMES |= {"Diagnosis": "diagnosis", "diagnose": "diagnosis"}
 
 
 def __getattr__(name: str) -> Any:

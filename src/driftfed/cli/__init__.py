@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import typer
 
 import driftfed
-from driftfed.cli import catalogue, export, report, reproduce, run, stress
+from driftfed.cli import catalogue, diagnose, export, report, reproduce, run, stress
 from driftfed.errors import DataWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("demo")(run.demo)
+app.command("diagnose")(diagnose.diagnose)
 app.command("run")(run.run)
 app.command("report")(report.report)
 app.command("reproduce")(reproduce.reproduce)

@@ -10,9 +10,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
+from driftfed.drift.diagnosis.examination import Examination
 from driftfed.errors import counted
 from driftfed.report.alarms import alarm_table
 from driftfed.report.conclusion import unstable_training
+from driftfed.report.diagnosis import feature_table, next_command
+from driftfed.report.findings import advice, sentences
 from driftfed.report.page import PAGE
 from driftfed.report.tables import Table, ranking_table
 from driftfed.results import Results
@@ -97,3 +100,11 @@ def print_findings(sections: Iterable[Section], folder: Path) -> None:
             verdict = "holds          " if holds else "DOES NOT HOLD  "
             print(textwrap.fill(f"{claim} {evidence}.", width, initial_indent=verdict, subsequent_indent=" " * 15))
     print(f"\nReport: {folder / PAGE}")
+
+
+def print_diagnosis(found: Examination, command: str, folder: Path) -> None:
+    """A diagnosis in a few sentences, its ten features, and what to run next."""
+    for line in sentences(found):
+        print(textwrap.fill(_printable(line), min(_console().width, 100)))
+    print_table(feature_table(found))
+    print(f"{advice(found)[0]} Try:\n{_printable(next_command(found, command))}\n\nReport: {folder / PAGE}")

@@ -11,7 +11,14 @@ MOST_SENTENCES = 40
 _AUTO = "driftfed.strategies.auto.strategy:Auto"
 
 
-def _who(clients: list[str], schema: Schema, singular: str, plural: str) -> str:
+def when(step: int, schema: Schema) -> str:
+    """A step by the user's own date, or else by its number."""
+    name = schema.step_name(step)
+    return name if schema.step_names and not name.isdigit() else f"step {name}"
+
+
+def who(clients: list[str], schema: Schema, singular: str, plural: str) -> str:
+    """These clients as the subject of a verb."""
     if len(clients) == 1:
         return f"the client {clients[0]} {singular}"
     named = f"these {len(clients):,} clients ({listing(clients, 8)})"
@@ -19,20 +26,19 @@ def _who(clients: list[str], schema: Schema, singular: str, plural: str) -> str:
 
 
 def _sentence(step: int, kind: str, clients: list[str], evidence: dict[str, Any], schema: Schema) -> str:
-    at = evidence.get("since", step)
-    when, model = schema.step_name(at) if schema.step_names else f"step {at}", evidence["model"]
+    start, model = when(evidence.get("since", step), schema), evidence["model"]
     if kind == "switch":
-        return f"From {when}, {_who(clients, schema, 'follows', 'follow')} concept {model}, which serves better."
+        return f"From {start}, {who(clients, schema, 'follows', 'follow')} concept {model}, which serves better."
     if kind == "merge":
         return (
-            f"From {when}, concept {evidence['merged']} is part of concept {model}, which serves its clients no worse."
+            f"From {start}, concept {evidence['merged']} is part of concept {model}, which serves its clients no worse."
         )
     why = (
         f"errors rose from {evidence['usual']:.0%} to {evidence['errors']:.0%}"
         if "errors" in evidence
         else f"the samples pull the model another way than the rest of concept {evidence['parent']} do"
     )
-    return f"From {when}, {_who(clients, schema, 'follows', 'follow')} a different concept, number {model}: {why}."
+    return f"From {start}, {who(clients, schema, 'follows', 'follow')} a different concept, number {model}: {why}."
 
 
 def story(outcome: Outcome) -> list[str]:

@@ -215,11 +215,13 @@ def _chain(
         # The first move must keep its direction if the clients' directions are to be compared.
         free = len(met) > 1 or drift.direction == drift.correlation == 1
         turns = rng.normal(size=(_TURNS * (len(direction) > 1), len(direction)))
-        for way in (direction, -direction, *turns) if free else (direction,):
+        ways = (direction, -direction, *turns) if free else (direction,)
+        # A new concept keeps well clear of the old ones if it can, so that it does not look like a return.
+        for clearance, way in itertools.product((drift.severity / 2, TOLERANCE), ways):
             found, distance = moves.nearest(met[source], drift.form, way / (np.linalg.norm(way) or 1), drift.severity)
             reached = max(reached, distance)
             if abs(distance - drift.severity) <= TOLERANCE and all(
-                moves.distance(old, found, drift.form) >= TOLERANCE for old in met
+                moves.distance(old, found, drift.form) >= clearance for old in met
             ):
                 met.append(found)
                 break

@@ -95,7 +95,7 @@ class Alarms:
         weight = own[:, 1] + borrowed
         return (own[:, 0] + borrowed * shared) / np.maximum(weight, 1e-9), weight
 
-    def _ratios(self, level: int, errors: Floats, expected: Floats, samples: Floats, doubt: Floats) -> Floats:
+    def _ratios(self, level: int, errors: Any, expected: Any, samples: Any, doubt: Floats) -> Floats:
         """The log likelihood ratio of each size of drift, tempered by how much these errors usually vary."""
         usual = np.clip(expected / np.maximum(samples, 1), _LEAST_RATE, 1 - _LEAST_RATE)
         spread = max(self.spread[level, 0] / self.spread[level, 1], 1)
