@@ -106,7 +106,7 @@ def _is_passed_through(series: Series, around: Flanks) -> bool:
     )
     if not 0 < share < 1:
         return False
-    rise, precision = (weights * times) @ progress, max(weights @ times**2, 1e-12)
+    rise, precision = (weights * times) @ progress, max(float(weights @ times**2), 1e-12)
     is_between = straightness(series, around[:2], around[1:3], around[2:]) > _STRAIGHT
     return bool(
         (rise > 2.5 * np.sqrt(precision) and rise / precision * length > 0.15)

@@ -68,7 +68,7 @@ def _plans(options: Options) -> dict[str, Plan]:
         {name: (features_of(x, options, _backbone(options)), y) for name, (x, y) in tests.items()},
     )
     head: Settings = {"model": MLP(1024, 512), "lr": 2e-5} if options.full else {"model": MLP(128), "lr": 2e-4}
-    shared: Settings = head | {"weight_decay": 0.0, "batch": 64, "seeds": options.count_seeds(2, 8, 3)}
+    shared: Settings = head | {"weight_decay": 0.0, "batch": 64, "seeds": options.count_seeds(2, 3)}
     plans = {}
     for learner, clients in PUBLISHED:
         federated = {"rounds": 20, "epochs": 5, "participation": clients / 10, "restart_optimizer": True}

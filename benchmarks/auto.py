@@ -1,0 +1,66 @@
+"""What each part of auto earns, how often it splits a stream with no drift, and what it costs with many clients."""
+
+import argparse
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from streams import all_streams, stationary
+
+from driftfed import compare
+from driftfed.strategies import Auto
+from driftfed.studies.reading import interval, percent, values
+
+PARTS = ("concepts", "regrouping", "head start", "latest", "mean", "recent", "shared", "own")
+STREAMS = ("rain", "electricity", "bursts", "frequency", "correlation")
+LASTING = 10  # steps
+
+
+def without(part: str) -> Auto:
+    return dataclass(frozen=True)(type("Ablated", (Auto,), {"_without": (part,)}))()
+
+
+def ablation(data: Path, seeds: range) -> None:
+    strategies, streams = {"auto": Auto()} | {part: without(part) for part in PARTS}, all_streams(data)
+    outcomes = [compare(streams[name](), strategies, seeds=seeds)._outcome for name in STREAMS]
+    print(f"| | {' | '.join(STREAMS)} |\n|---" + "|---" * len(STREAMS) + "|")
+    print("| `auto` |", " | ".join(percent(values(outcome, "auto"), 2) for outcome in outcomes), "|")
+    for part in PARTS:
+        losses = (interval(values(outcome, part) - values(outcome, "auto"), signed=True) for outcome in outcomes)
+        print(f"| without {part} |", " | ".join(losses), "|", flush=True)
+
+
+def false_splits(seeds: range) -> None:
+    for samples in (5, 100):
+        results, lasting = compare(stationary(samples=samples), ["auto", "fedavg"], seeds=seeds), 0
+        for run in results.scores.filter(strategy="auto").partition_by("seed"):
+            apart = run.group_by("step").agg(pl.col("model").n_unique() > 1).sort("step")["model"].to_numpy()
+            lasting += np.convolve(apart, np.ones(LASTING + 1), "valid").max() > LASTING
+        work = values(results._outcome, "auto", "updates") / values(results._outcome, "fedavg", "updates")
+        print(f"No drift, cells of {samples}: a lasting split in {lasting} of {len(seeds)} runs; {work.mean():.2f} times FedAvg's updates")
+
+
+def many_clients() -> None:
+    start = time.perf_counter()
+    compare(stationary(clients=1000, steps=100), "auto", seeds=1)
+    print(f"1,000 clients by 100 steps of 100 samples: {time.perf_counter() - start:.0f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("DRIFTFED_DATA", "."))
+    parser.add_argument("--only", choices=["ablation", "splits", "clients"])
+    options = parser.parse_args()
+    if options.only in (None, "ablation"):
+        ablation(options.data, range(300, 303))
+    if options.only in (None, "splits"):
+        false_splits(range(300, 340))
+    if options.only in (None, "clients"):
+        many_clients()
+
+
+if __name__ == "__main__":
+    main()
