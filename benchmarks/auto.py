@@ -40,7 +40,8 @@ def false_splits(seeds: range) -> None:
             apart = run.group_by("step").agg(pl.col("model").n_unique() > 1).sort("step")["model"].to_numpy()
             lasting += np.convolve(apart, np.ones(LASTING + 1), "valid").max() > LASTING
         work = values(results._outcome, "auto", "updates") / values(results._outcome, "fedavg", "updates")
-        print(f"No drift, cells of {samples}: a lasting split in {lasting} of {len(seeds)} runs; {work.mean():.2f} times FedAvg's updates")
+        print(f"No drift, cells of {samples}: a lasting split in {lasting} of {len(seeds)} runs", end="; ")
+        print(f"{work.mean():.2f} times FedAvg's updates", flush=True)
 
 
 def many_clients() -> None:

@@ -124,3 +124,19 @@ def fmow_folder(folder, rows=240):
     for row in range(rows):
         Image.new("RGB", (8, 8), (row,) * 3).save(folder / f"images/rgb_img_{row}.png")
     return table
+
+
+def site_files(folder, months=8):
+    """Three sites' files. From May, the label is reversed at one of them, and another has a gap."""
+    table = pl.concat(
+        site_table(1500, seed).with_columns(pl.col("date").dt.offset_by(f"{6 * seed}mo")) for seed in (0, 1)
+    )
+    month, turned = pl.col("date").dt.month(), pl.col("fault").replace({"yes": "no", "no": "yes"})
+    table = table.with_columns(pl.when(month >= 5, pl.col("site") == "west").then(turned).otherwise("fault"))
+    table = table.filter(month <= months, (pl.col("site") != "north") | (month != 3))
+    for (site,), part in table.partition_by("site", as_dict=True, include_key=False).items():
+        part.write_csv(folder / f"{site}.csv")
+    return sorted(folder.glob("*.csv"))
+
+
+SITE_SETTINGS = {"label": "fault", "time": "date", "step": "1mo", "warm_up": 1}

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from driftfed.results import Results
     from driftfed.runs.checks import check_strategy
     from driftfed.streams import Stream
+    from driftfed.updating import update
 
 __all__ = [
     "DataWarning",
@@ -22,11 +23,12 @@ __all__ = [
     "check_strategy",
     "compare",
     "diagnose",
+    "update",
 ]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {"Results": "results", "Stream": "streams", "check_strategy": "runs.checks", "compare": "comparison"}
-_HOMES |= {"Diagnosis": "diagnosis", "diagnose": "diagnosis"}
+_HOMES |= {"Diagnosis": "diagnosis", "diagnose": "diagnosis", "update": "updating"}
 
 
 def __getattr__(name: str) -> Any:

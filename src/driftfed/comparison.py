@@ -22,10 +22,10 @@ from driftfed.runs.loop import Run
 from driftfed.runs.manifest import Entrant, Manifest
 from driftfed.runs.metrics import find_metric
 from driftfed.runs.outcome import Outcome, gather
-from driftfed.runs.sweep import sweep
+from driftfed.runs.sweep import Workers, sweep, workers_or_ray
 from driftfed.scenarios import Scenario
 from driftfed.strategies import Oracle, Strategy
-from driftfed.strategies.catalogue import checked, default_strategies, from_spec, label_of, settings_of
+from driftfed.strategies.catalogue import checked, default_strategies, from_spec, kind_of, label_of, settings_of
 from driftfed.streams import Stream
 
 Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
@@ -109,7 +109,7 @@ def plan(
     entrants = tuple(
         Entrant(
             label=label,
-            kind=f"{type(s).__module__}:{type(s).__qualname__}",
+            kind=kind_of(type(s)),
             settings=settings_of(s),
             knows_truth=isinstance(s, Oracle),
         )
@@ -135,7 +135,7 @@ def plan(
 
 
 def carry_out_all(
-    plans: Sequence[Plan], workers: int | None, progress: bool, places: Sequence[Path | None] | None = None
+    plans: Sequence[Plan], workers: Workers, progress: bool, places: Sequence[Path | None] | None = None
 ) -> list[Outcome]:
     """Do the runs of these plans in one sweep, with each plan's checkpoints in its place, if it has one."""
     runs = [run for each in plans for run in each.runs]
@@ -147,7 +147,7 @@ def carry_out_all(
     return [gather(each.manifest, each.runs, [next(done) for _ in each.runs]) for each in plans]
 
 
-def _carry_out(planned: Plan, place: Path | None, workers: int | None, progress: bool) -> Results:
+def _carry_out(planned: Plan, place: Path | None, workers: Workers, progress: bool) -> Results:
     (outcome,) = carry_out_all([planned], workers, progress, [place])
     for note in unstable_training(outcome):
         warnings.warn(note, DataWarning, stacklevel=3)
@@ -167,6 +167,7 @@ def compare(
     overwrite: bool = False,
     resume: bool = False,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
     **training: Any,
 ) -> Results:
@@ -199,6 +200,8 @@ def compare(
     workers
         How many processes share the runs. By default, one for each core if the work is long enough.
         Results do not depend on it.
+    ray
+        The address of a running Ray cluster, over which to spread the runs in place of local processes.
     progress
         Show progress on standard error.
     **training
@@ -211,21 +214,20 @@ def compare(
     >>> results.summary().select("strategy", "verdict").rows()
     [('feddrift', 'best'), ('fedavg', 'behind')]
     """
-    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
-        raise InputError(f"--workers must be 1 or more, not {workers!r}.")
+    sharing = workers_or_ray(workers, ray)
     planned = plan(
         stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, device=device, **training
     )
     if out is None:
         if resume or overwrite:
             raise InputError("--resume and --overwrite need the folder, as --out.")
-        return _carry_out(planned, None, workers, progress)
+        return _carry_out(planned, None, sharing, progress)
     target = Path(out).expanduser()
     with folder.claimed(target, planned.manifest, overwrite, resume) as place:
         if place is None:
             results = Results(dataclasses.replace(folder.load(target), manifest=planned.manifest))
         else:
-            results = _carry_out(planned, place, workers, progress)
+            results = _carry_out(planned, place, sharing, progress)
             folder.save(target, results._outcome)
         results.export(target)
     return results

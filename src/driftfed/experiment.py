@@ -32,6 +32,7 @@ _KEYS: tuple[str, ...] = (
     "device",
     "out",
     "workers",
+    "ray",
 )
 _KEYS += (*_TABLE_KEYS, *Training.model_fields)
 _TEXT_KEYS = ("metric", "detector", "device", "out", "data")

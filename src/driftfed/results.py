@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from driftfed.arrays import Floats
 from driftfed.errors import InputError
+from driftfed.federation.assignment import Key
+from driftfed.models.architectures import GivenModel
 from driftfed.runs import files, folder
 from driftfed.runs.metrics import find_metric
 from driftfed.runs.outcome import Outcome
 from driftfed.runs.ranking import ranked
+from driftfed.runs.serving import Server
+from driftfed.streams.names import name_of
+from driftfed.streams.tables.build import open_later
+from driftfed.streams.tables.later import Later
 
 Place = str | os.PathLike[str]
 _OCCASIONAL = [f"figures/{name}-map.{kind}" for name in ("model", "alarm") for kind in ("png", "pdf")]
@@ -31,6 +39,11 @@ class Results:
     def load(path: Place) -> Results:
         """Open a run folder. This runs no code that the folder names."""
         return Results(folder.load(Path(path).expanduser()))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the classes."""
+        return self._outcome.manifest.stream.classes
 
     @property
     def scores(self) -> pl.DataFrame:
@@ -76,6 +89,31 @@ class Results:
 
         return " ".join(conclusion(self._outcome, self._metric(metric)))
 
+    def predict_proba(self, table: Any, strategy: str | None = None, **options: Any) -> Floats:
+        """For each row of some files, a frame or an array, the probability of each of `classes`.
+
+        Each row gets its client's current mixture. An unknown client gets the one for newcomers, and an unknown
+        category counts as missing.
+
+        Parameters
+        ----------
+        strategy
+            By default, the best.
+        **options
+            ``seed`` (the first); ``client``, for all rows; ``model``, if it is your own code; ``decimal``; ``device``.
+        """
+        return self._predicted(table, strategy, **options)[1]
+
+    def predict(self, table: Any, strategy: str | None = None, **options: Any) -> list[str]:
+        """As `predict_proba`, but the name of each row's likeliest class."""
+        return [self.classes[best] for best in self.predict_proba(table, strategy, **options).argmax(axis=1).tolist()]
+
+    def state_dicts(
+        self, strategy: str | None = None, *, seed: int | None = None, model: GivenModel | None = None
+    ) -> dict[Key, dict[str, Any]]:
+        """Each of a run's last models, by its key, as a PyTorch state dict. That of an MLP fits a ``Sequential``."""
+        return Server(self._outcome, strategy or self._best(), seed, model).state_dicts()
+
     def report(self, path: Place, metric: str | None = None) -> Path:
         """Write the report as one self-contained HTML file, and return its path."""
         from driftfed.report.page import PAGE, report_files
@@ -104,6 +142,23 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results for {self._outcome.manifest.stream.name!r}: {self.conclusion()}>"
+
+    def _best(self) -> str:
+        return self.summary().filter(verdict="best")["strategy"][0]
+
+    def _predicted(
+        self,
+        table: Any,
+        strategy: str | None,
+        seed: int | None = None,
+        client: str | None = None,
+        model: GivenModel | None = None,
+        decimal: str | None = None,
+        device: str | None = None,
+    ) -> tuple[Later, Floats]:
+        server = Server(self._outcome, strategy or self._best(), seed, model, device)
+        later = open_later(table, self._outcome.manifest.stream, decimal)
+        return later, server.probabilities(later, None if client is None else name_of(client))
 
     def _metric(self, name: str | None) -> str:
         manifest = self._outcome.manifest

@@ -7,11 +7,8 @@ import pytest
 from support import QUICK, SITE_OPTIONS, flip, site_table
 
 from driftfed import InputError, Results, Stream, compare
-from driftfed.comparison import plan
-from driftfed.federation.codec import decode
 from driftfed.runs import files, sweep
-from driftfed.runs.loop import Checkpoint, Loop
-from driftfed.runs.record import frames
+from driftfed.runs.loop import Loop
 
 SETTINGS = {"strategies": ["feddrift", "window"], "seeds": 2, "workers": 1} | QUICK
 
@@ -32,19 +29,6 @@ def test_a_folder_opens_with_the_same_results_even_without_its_private_part(tmp_
     assert loaded.summary().equals(results.summary())
     assert loaded.scores.equals(results.scores)
     assert loaded._outcome.manifest == results._outcome.manifest
-
-
-def test_a_folder_holds_all_that_is_needed_to_go_on(tmp_path):
-    table, settings = site_table(), {"strategies": "feddrift", "seeds": 1, "label_delay": 1}
-    compare(Stream.from_table(table.filter(table["date"].dt.month() <= 3), **SITE_OPTIONS), out=tmp_path, **settings)
-    whole = Stream.from_table(table, **SITE_OPTIONS)
-    loop = Loop(plan(whole, **settings).runs[0])
-    loop.restore(Checkpoint(**decode((tmp_path / "states/strategy-0-seed-0.safetensors").read_bytes()), record={}))
-    loop.memory.restore(decode((tmp_path / "private/memory.safetensors").read_bytes()))
-    for step in whole._steps(0, loop.steps):
-        loop.advance(step)
-    expected = compare(whole, **settings).scores.drop("strategy", "seed")
-    assert frames(loop.checkpoint().record, whole.schema)["scores"].equals(expected.filter(expected["step"] >= 3))
 
 
 def test_a_run_is_replaced_only_on_request_and_the_users_files_stay(tmp_path):

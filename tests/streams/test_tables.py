@@ -79,7 +79,7 @@ def test_unlabelled_and_unplaced_rows_are_counted_and_reported():
     ).schema
     assert (schema.rows, schema.unlabelled, schema.unplaced) == (900, 7, 3)
     assert sum(len(step.y) for step in stream._steps(0)) == 890
-    assert [warning.split(":")[1].split(",")[0] for warning in schema.warnings] == [" 7 rows", " 3 rows"]
+    assert [warning.split(":")[1].split(",")[0] for warning in schema.warnings] == [" 3 rows", " 7 rows"]
 
 
 def test_a_comparison_makes_two_classes_and_its_column_is_no_feature():

@@ -7,18 +7,21 @@ from typing import Annotated, Any
 import typer
 
 import driftfed
-from driftfed.cli import catalogue, diagnose, export, report, reproduce, run, stress
+from driftfed.cli import catalogue, diagnose, export, flower, living, report, reproduce, run, stress
 from driftfed.errors import DataWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("demo")(run.demo)
 app.command("diagnose")(diagnose.diagnose)
 app.command("run")(run.run)
+app.command("predict")(living.predict)
+app.command("update")(living.update)
 app.command("report")(report.report)
 app.command("reproduce")(reproduce.reproduce)
 app.command("stress")(stress.stress)
 app.command("export")(export.export)
 app.command("list")(catalogue.show)
+app.add_typer(flower.app, name="flower")
 
 
 def _version(wanted: bool) -> None:

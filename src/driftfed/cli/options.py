@@ -77,6 +77,7 @@ Categorical = Annotated[Texts, _table("--categorical", "COL", "Take a column's v
 Missing = Annotated[Texts, _table("--missing", "TEXT", "A further spelling of a missing value. Repeatable.")]
 Decimal = Annotated[Text, _table("--decimal", "MARK", "The decimal mark, where the file does not tell.")]
 Header = Annotated[Flag, _table("--header/--no-header", None, "Whether the first row holds names.")]
+Id = Annotated[Text, _table("--id", "COL", "The column that tells rows apart, so that none counts twice.")]
 WarmUp = Annotated[Whole, _table("--warm-up", "STEPS", "Unscored steps that fit the scaling (until 2,000 rows).")]
 Scale = Annotated[Flag, _table("--scale/--no-scale", None, "Standardise numeric columns (on).")]
 Image = Annotated[Text, _images("--image", "COL", "The table's column of image paths.")]
@@ -127,6 +128,7 @@ Out = Annotated[Text, _output("--out", "DIR", "The folder to write (a new one un
 Overwrite = Annotated[bool, _output("--overwrite", None, "Replace the run in --out.")]
 Resume = Annotated[bool, _output("--resume", None, "Go on with the unfinished run in --out.")]
 Workers = Annotated[Whole, _output("--workers", "N", "Processes to share the runs (one a core, for long work).")]
+Ray = Annotated[Text, _output("--ray", "ADDRESS", "Spread the runs over this Ray cluster.")]
 Json = Annotated[bool, _output("--json", None, "Print one JSON object, and nothing else.")]
 
 DATA = {
@@ -143,6 +145,7 @@ DATA = {
     "missing": Missing,
     "decimal": Decimal,
     "header": Header,
+    "id": Id,
     "warm_up": WarmUp,
     "scale": Scale,
     "image": Image,

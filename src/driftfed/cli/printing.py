@@ -58,7 +58,9 @@ def stream_as_json(schema: Schema) -> dict[str, Any]:
     return schema.model_dump(include={"name", "rows", "steps", "unlabelled", "unplaced", "warm_up"}) | sizes
 
 
-def print_results(results: Results, folder: Path, as_json: bool, metric: str | None = None) -> None:
+def print_results(
+    results: Results, folder: Path, as_json: bool, metric: str | None = None, more: dict[str, Any] | None = None
+) -> None:
     """The ranked table, the conclusion and where the report is; or one JSON object."""
     outcome, metric = results._outcome, results._metric(metric)
     manifest = outcome.manifest
@@ -77,7 +79,7 @@ def print_results(results: Results, folder: Path, as_json: bool, metric: str | N
         if manifest.detector:
             means = outcome.detection.drop("seed").group_by("strategy", "where", maintain_order=True).mean()
             answer["detection"] = means.to_dicts()
-        print(json.dumps(answer))
+        print(json.dumps(answer | (more or {})))
         return
     second = "accuracy_stable" if manifest.stream.has_truth else "balanced_accuracy"
     others = [second if metric == "accuracy" else "accuracy", "worst_client", "models"]

@@ -27,17 +27,21 @@ def reproduce(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write, or to go on in.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run again what --out already holds.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes to share the runs.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over this Ray cluster.")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Run a paper's experiments, and set the measured figures beside the published ones."""
     from driftfed.cli.printing import print_findings
+    from driftfed.runs.sweep import workers_or_ray
     from driftfed.studies import reproduction
     from driftfed.studies.study import Options
 
     folder = out.expanduser() if out else Path("runs", study + "-quick" * quick + "-full" * full)
     with contextlib.redirect_stdout(sys.stderr):
         options = Options(quick, full, seeds, data, device)
-        findings = reproduction.reproduce(study, folder, options, only or (), overwrite, workers, progress=True)
+        findings = reproduction.reproduce(
+            study, folder, options, only or (), overwrite, workers_or_ray(workers, ray), progress=True
+        )
     if as_json:
         print(json.dumps(findings.as_json() | {"out": str(folder)}))
     else:

@@ -36,7 +36,7 @@ def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: s
     print_results(results, Path(options["out"]).expanduser(), as_json)
 
 
-@o.taking(o.DATA, o.COMPARISON, o.TRAINING, {"out": o.Out, "workers": o.Workers})
+@o.taking(o.DATA, o.COMPARISON, o.TRAINING, {"out": o.Out, "workers": o.Workers, "ray": o.Ray})
 def run(
     sources: o.Sources, overwrite: o.Overwrite = False, resume: o.Resume = False, as_json: o.Json = False, **given: Any
 ) -> None:

@@ -13,7 +13,7 @@ from driftfed.federation.assignment import Assignment, Key, Mixtures, Pool, mixt
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
 from driftfed.federation.settings import Training
-from driftfed.federation.simulator import Rounds, Simulator, Wanted
+from driftfed.federation.simulator import Clients, Rounds, Wanted
 from driftfed.federation.tasks import Tasks, split
 from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Layer, Trained
@@ -36,7 +36,7 @@ class Ledger:
 class Setting:
     """What stays the same throughout a run."""
 
-    clients: Simulator
+    clients: Clients
     training: Training
     classes: int
     features: int

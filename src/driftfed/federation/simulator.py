@@ -1,7 +1,7 @@
 """All clients' work, done in this process."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -64,6 +64,19 @@ def _resampled(seeds: Any, bounds: Ints, wanted: Flags) -> Ints:
     bits = mixed(np.repeat(seeds, sizes) + rows_of(np.zeros_like(sizes), sizes).astype(np.uint64), digest("bootstrap"))
     counts = np.searchsorted(_POISSON, bits / 2.0**64)
     return np.where(np.repeat(wanted & (np.diff(bounds_of(counts)[bounds]) > 0), sizes), counts, 1)
+
+
+class Clients(Protocol):
+    """What answers the federation's requests: the simulator, or real sites."""
+
+    trainer: Trainer
+    memory: Memory
+
+    def summarise(self, cells: Cells) -> Summary: ...
+
+    def evaluate(self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, wanted: Wanted) -> Evaluation: ...
+
+    def train(self, rounds: Rounds) -> Trained: ...
 
 
 class Simulator:

@@ -76,3 +76,12 @@ class Trainer(Protocol):
 
     def predict(self, pool: Floats, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Floats:
         """Class probabilities of ``x[rows]``. Run ``i`` of the rows uses ``pool[models[i]]``; -1 gives 0."""
+
+    def optimizers(self) -> Any:
+        """The state of every optimiser, as plain data."""
+
+    def resume(self, optimizers: Any) -> None:
+        """Undo `optimizers`."""
+
+    def state_dict(self, weights: Floats) -> dict[str, Any]:
+        """These weights as PyTorch's ``load_state_dict`` takes them."""

@@ -12,11 +12,11 @@ import polars as pl
 from driftfed.errors import InputError, listing
 from driftfed.runs import files
 from driftfed.runs.manifest import Manifest
-from driftfed.runs.outcome import MEMORY, Outcome, state_file
+from driftfed.runs.outcome import MEMORY, TAIL, Outcome, closed_file, state_file
 from driftfed.runs.record import TABLES
 
 MANIFEST, PROGRESS = "run.json", "progress"
-_STATES = "states/strategy-*-seed-*.safetensors"
+_RUN = "strategy-*-seed-*.safetensors"
 
 
 def _json(manifest: Manifest) -> bytes:
@@ -103,12 +103,12 @@ def _clear(progress: Path) -> None:
 
 def save(folder: Path, outcome: Outcome, private: bool = True) -> None:
     """Write the outcome to a folder that is `claimed`, with or without the clients' memories."""
-    made = {name: make() for name, make in outcome.blobs.items() if private or name != MEMORY}
+    made = {name: make() for name, make in outcome.blobs.items() if private or not name.startswith("private/")}
     for name, table in outcome.tables.items():
         table.write_parquet(buffer := io.BytesIO())
         made[f"{name}.parquet"] = buffer.getvalue()
     files.write_together(folder, made | {MANIFEST: _json(outcome.manifest)})
-    for path in [*folder.glob(_STATES), folder / MEMORY]:
+    for path in [*folder.glob(f"states/{_RUN}"), *folder.glob(f"private/{_RUN}"), folder / MEMORY, folder / TAIL]:
         if path.relative_to(folder).as_posix() not in made:  # left by a run that was overwritten
             path.unlink(missing_ok=True)
     _clear(folder / PROGRESS)
@@ -135,8 +135,10 @@ def load(folder: Path) -> Outcome:
         raise InputError(f"{folder} holds {hint}." if folder.is_dir() else f"There is no folder {folder}.")
     manifest = _manifest(files.current(folder, MANIFEST))
     tables = {name: _table(files.current(folder, f"{name}.parquet"), name) for name in TABLES}
-    names = [state_file(position, seed) for position in range(len(manifest.strategies)) for seed in manifest.seeds]
-    names += [MEMORY] * files.current(folder, MEMORY).exists()
+    runs = [(position, seed) for position in range(len(manifest.strategies)) for seed in manifest.seeds]
+    names = [state_file(*run) for run in runs]
+    if all(files.current(folder, name).exists() for name in (MEMORY, TAIL)):
+        names += [MEMORY, TAIL, *(closed_file(*run) for run in runs)]
     return Outcome(manifest, tables, {name: partial(_read_current, folder, name) for name in names})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from driftfed.arrays import Floats, Ints, bounds_of
 from driftfed.drift.detectors import Detector
 from driftfed.errors import InputError
-from driftfed.federation.assignment import Assignment, Key, mixtures_for
+from driftfed.federation.assignment import Assignment, Key, Mixtures, mixtures_for
 from driftfed.federation.codec import plain
 from driftfed.federation.federation import Federation, Ledger, Setting, checked_weights, stacked
 from driftfed.federation.settings import Training
@@ -20,6 +20,7 @@ from driftfed.models.trainer import Trainer
 from driftfed.runs.record import Record
 from driftfed.runs.watching import Watches
 from driftfed.strategies import State, Strategy
+from driftfed.strategies.base import own_update
 from driftfed.streams import Stream
 from driftfed.streams.steps import Step
 
@@ -36,13 +37,11 @@ class Run:
     seed: int
     detector: Detector | None = None
     device: str | None = None
+    origin: tuple["Checkpoint", dict[str, Any]] | None = None  # where it goes on from, with the memories at that step
 
     def trainer(self) -> Trainer:
         """A new trainer for this run."""
-        has_own = type(self.strategy).local_update is not Strategy.local_update
-        return build_trainer(
-            self.model, self.stream.schema, self.device, self.strategy.local_update if has_own else None
-        )
+        return build_trainer(self.model, self.stream.schema, self.device, own_update(self.strategy))
 
 
 @plain
@@ -56,16 +55,21 @@ class Checkpoint:
     record: dict[str, Any]
     watches: dict[str | None, Any] = field(default_factory=dict)
     kept: dict[int, Any] = field(default_factory=dict)  # by a strategy's own update, at each client
+    closed: "Checkpoint | None" = None  # at the end of a table, the run before its last step, which more rows may join
 
 
 def predict(trainer: Trainer, state: State, clients: list[int], x: Floats, sizes: Ints) -> tuple[Floats, list[Key]]:
     """Probabilities for runs of rows, each under its client's mixture, and the cluster of each."""
     mixtures = mixtures_for(state.assignment, state.pool, np.array(clients, np.int64))
-    keys = list(state.pool)
     weights, (used,) = stacked(state.pool, [mixtures], trainer.size)
     probabilities = mixture_probabilities(trainer, weights, used, x, np.arange(len(x)), bounds_of(sizes))
-    heaviest = zip(clients, mixtures.members[:, 0].tolist(), strict=True)
-    return probabilities, [state.assignment.groups.get(client, keys[member]) for client, member in heaviest]
+    return probabilities, clusters_of(state, clients, mixtures)
+
+
+def clusters_of(state: State, clients: list[int], mixtures: Mixtures) -> list[Key]:
+    """Each client's group or, if it has none, the heaviest member of its mixture."""
+    keys, heaviest = list(state.pool), mixtures.members[:, 0].tolist()
+    return [state.assignment.groups.get(client, keys[member]) for client, member in zip(clients, heaviest, strict=True)]
 
 
 class Loop:
@@ -89,9 +93,7 @@ class Loop:
             if step.scored.any():
                 self._score(step.only(step.scored), ledger)
             if self.memory.receive(step):
-                federation = self._seam(Federation(self._setting, ledger))
-                self.state = self._checked(self._run.strategy.step(self.state, federation), "step")
-                self._trainer.forget()
+                self._act(ledger)
             self._record.add_costs(step.index, self._trained_models(), ledger, self._trainer.size)
             self.steps = step.index + 1
         except InputError as error:
@@ -111,14 +113,21 @@ class Loop:
         self._record = Record(self._run.stream.schema, checkpoint.record)
         self._watches = self._run.detector and Watches(self._run.detector, self._run.seed, checkpoint.watches)
 
-    def _score(self, step: Step, ledger: Ledger) -> None:
-        clients = [self.memory.positions.get(name, -1) for name in step.clients]
+    def _act(self, ledger: Ledger) -> None:
+        federation = self._seam(Federation(self._setting, ledger))
+        self.state = self._checked(self._run.strategy.step(self.state, federation), "step")
+        self._trainer.forget()
+
+    def _tally(self, step: Step, clients: list[int]) -> None:
         probabilities, served = predict(self._trainer, self.state, clients, step.x, step.sizes)
         scored = self._record.add_scores(step, probabilities, served)
         known = step.index + self._run.training.label_delay  # an error shows only once its label has come
         if self._watches and known < self._run.stream.schema.steps:
             self._record.add_alarms(known, list(self._watches.feed(step, scored.predicted != step.y)))
-        assignment = self.state.assignment
+
+    def _score(self, step: Step, ledger: Ledger) -> None:
+        clients, assignment = [self.memory.positions.get(name, -1) for name in step.clients], self.state.assignment
+        self._tally(step, clients)
         for client in clients:
             mixture = assignment.clients.get(client, assignment.default)
             ledger.models_sent += sum(w > 0 for w in mixture.values()) if isinstance(mixture, dict) else 1

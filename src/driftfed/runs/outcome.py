@@ -1,5 +1,6 @@
 """All the runs of a comparison, as tables."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,12 +17,17 @@ from driftfed.runs.metrics import baseline_by_seed, metrics_by_seed
 from driftfed.runs.record import TABLES, frames
 from driftfed.runs.truth import score_alarms
 
-MEMORY = "private/memory.safetensors"
+MEMORY, TAIL = "private/memory.safetensors", "private/tail.safetensors"
 
 
 def state_file(position: int, seed: int) -> str:
     """Where a run's last state is stored. Strategies go by their position in the manifest."""
     return f"states/strategy-{position}-seed-{seed}.safetensors"
+
+
+def closed_file(position: int, seed: int) -> str:
+    """Where the run is stored as it stood before its open step."""
+    return f"private/strategy-{position}-seed-{seed}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,11 @@ class Outcome:
 
 
 def _replayed_memory(run: Run) -> bytes:
-    memory = Memory(len(run.stream.schema.features), run.training)
-    for step in run.stream._steps(run.seed):
+    """The clients' memories before the last step."""
+    memory, start = Memory(len(run.stream.schema.features), run.training), run.origin[0].steps if run.origin else 0
+    if run.origin:
+        memory.restore(run.origin[1])
+    for step in itertools.islice(run.stream._steps(run.seed, start), run.stream.schema.steps - 1 - start):
         memory.receive(step)
     return encode(memory.snapshot())
 
@@ -72,12 +81,14 @@ def gather(manifest: Manifest, runs: Sequence[Run], checkpoints: Sequence[Checkp
         for name, frame in frames(done.record, manifest.stream).items():
             if name != "labels" or not positions[run.label]:
                 parts[name].append(frame.with_columns(keys).select("strategy", "seed", *frame.columns))
-        last = {name: value for name, value in vars(done).items() if name != "record"}
+        last = {name: value for name, value in vars(done).items() if name not in ("record", "closed")}
         blobs[state_file(positions[run.label], run.seed)] = partial(encode, last)
+        if done.closed:
+            blobs[closed_file(positions[run.label], run.seed)] = partial(encode, done.closed)
     tables = {name: pl.concat(pieces, rechunk=True) for name, pieces in parts.items()}
     tables["changes"] = pl.DataFrame(runs[0].stream._changes(), TABLES["changes"], orient="row")
     if not tables["scores"].height:
         raise InputError("No cell was scored: all are train-only, or lie in the warm-up.")
-    if not manifest.stream.seeded:  # a scenario's cells can be drawn again
-        blobs[MEMORY] = partial(_replayed_memory, runs[0])
+    if tail := runs[0].stream._tail:
+        blobs |= {MEMORY: partial(_replayed_memory, runs[0]), TAIL: lambda: encode(tail.plain())}
     return Outcome(manifest, tables | {"labels": tables["labels"].drop("strategy")}, blobs)

@@ -58,15 +58,22 @@ class Record:
         """Score a step's cells, each of which was served mainly by the model of this key."""
         scored = tally(probabilities, step.y, bounds_of(step.sizes))
         add_counts(probabilities, step.y, scored.predicted, self._confusion, self._bins)
+        self._add_cells(step, scored.correct, scored.log_loss, count_by_cell(step.y, step.sizes, self._classes), served)
+        return scored
+
+    def add_reported(self, step: Step, confusion: Ints, bins: Ints, log_loss: Floats, served: list[Key]) -> None:
+        """The same, from the counts that the clients made themselves. ``confusion`` has a matrix for each cell."""
+        self._confusion += confusion.sum(axis=0)
+        self._bins += bins
+        self._add_cells(step, np.trace(confusion, axis1=1, axis2=2), log_loss, confusion.sum(axis=2), served)
+
+    def _add_cells(self, step: Step, correct: Ints, log_loss: Floats, counts: Ints, served: list[Key]) -> None:
         clients = np.array([self._positions[name] for name in step.clients])
         models = [self._models.setdefault(str(key), len(self._models)) for key in served]
-        columns = (step.index, clients, step.sizes, scored.correct, scored.log_loss, models)
         truth = (-1, -1) if step.concepts is None else (step.concepts, step.stable)
-        self._add("scores", len(clients), *columns, *truth)
-        counts = count_by_cell(step.y, step.sizes, self._classes)
+        self._add("scores", len(clients), step.index, clients, counts.sum(axis=1), correct, log_loss, models, *truth)
         cell, label = np.nonzero(counts)
         self._add("labels", len(cell), step.index, clients[cell], label, counts[cell, label])
-        return scored
 
     def add_alarms(self, step: int, clients: list[str | None]) -> None:
         """Note who raised an alarm at this step. None is the server."""

@@ -1,5 +1,6 @@
 """Carrying out many runs: here or in worker processes, with checkpoints to resume from."""
 
+import copy
 import os
 import pickle
 import signal
@@ -8,18 +9,23 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
+from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 
+from driftfed.errors import InputError
 from driftfed.federation.codec import decode, encode
+from driftfed.runs.cluster import on_ray
 from driftfed.runs.files import write_file
 from driftfed.runs.loop import Checkpoint, Loop, Run
 
 Progress = Callable[[int, int], None]  # a run's position, and how many of its steps are done
+Workers = int | str | None  # how many processes, or the address of a Ray cluster
 
 CHECKPOINT_SECONDS = 20.0
 SPREAD_SECONDS = 8.0  # less work than this does not repay the start of worker processes
@@ -28,34 +34,84 @@ SPREAD_BYTES = 2 * 2**30  # the most that all workers' copies of the streams may
 _worker: dict[str, Any] = {}  # what a worker process was given as it started
 
 
-def carry_out(run: Run, path: Path | None = None, report: Callable[[int], None] = lambda steps: None) -> Checkpoint:
-    """Do one run. If ``path`` is given, go on from the checkpoint there, and keep it up to date."""
-    saved: Checkpoint | None = decode(path.read_bytes(), str(path)) if path and path.exists() else None
-    if saved and saved.steps == run.stream.schema.steps:
-        report(saved.steps)
+def workers_or_ray(workers: int | None, ray: str | None) -> Workers:
+    """Check the user's two settings, and make them one."""
+    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
+        raise InputError(f"--workers must be 1 or more, not {workers!r}.")
+    if workers and ray:
+        raise InputError("Give --workers or --ray, not both.")
+    return str(ray) if ray else workers
+
+
+def _saved(path: Path | None) -> Checkpoint | None:
+    return decode(path.read_bytes(), str(path)) if path and path.exists() else None
+
+
+def carry_out(
+    run: Run,
+    path: Path | None = None,
+    report: Callable[[int], None] = lambda steps: None,
+    loop: Loop | None = None,
+    every: float | None = None,
+) -> Checkpoint:
+    """Do one run. If ``path`` is given, go on from the checkpoint there, and renew it ``every`` so many seconds."""
+    saved, steps, closed = _saved(path), run.stream.schema.steps, None
+    if saved and saved.steps == steps:
+        report(steps)
         return saved
-    loop, last_saved = Loop(run), time.monotonic()
+    loop, last_saved = loop or Loop(run), time.monotonic()
+    if run.origin:
+        loop.restore(copy.deepcopy(run.origin[0]))
+        loop.memory.restore(run.origin[1])
+    start = loop.steps
     if saved:
         loop.restore(saved)
-    for step in run.stream._steps(run.seed):
+    for step in run.stream._steps(run.seed, start):
         if step.index < loop.steps:
             loop.memory.receive(step)
             continue
+        if step.index == steps - 1 and run.stream._tail:
+            closed = copy.deepcopy(loop.checkpoint())
         loop.advance(step)
         report(loop.steps)
-        if path and time.monotonic() - last_saved > CHECKPOINT_SECONDS:
+        if (
+            path
+            and loop.steps < steps
+            and time.monotonic() - last_saved > (CHECKPOINT_SECONDS if every is None else every)
+        ):
             write_file(path, encode(loop.checkpoint()))
             last_saved = time.monotonic()
-    done = loop.checkpoint()
+    done = replace(loop.checkpoint(), closed=closed)
     if path:
         write_file(path, encode(done))
     return done
 
 
-def sweep(
-    runs: Sequence[Run], paths: Sequence[Path | None], workers: int | None, progress: Progress
+def _on_cluster(
+    runs: Sequence[Run], paths: Sequence[Path | None], address: str, progress: Progress
 ) -> list[Checkpoint]:
+    done = {
+        i: saved
+        for i, path in enumerate(paths)
+        if (saved := _saved(path)) and saved.steps == runs[i].stream.schema.steps
+    }
+    left = [position for position in range(len(runs)) if position not in done]
+
+    def finished(index: int, checkpoint: Checkpoint) -> None:
+        done[left[index]] = checkpoint
+        if path := paths[left[index]]:
+            write_file(path, encode(checkpoint))
+        progress(left[index], checkpoint.steps)
+
+    if left:
+        on_ray([runs[position] for position in left], address, finished)
+    return [done[position] for position in range(len(runs))]
+
+
+def sweep(runs: Sequence[Run], paths: Sequence[Path | None], workers: Workers, progress: Progress) -> list[Checkpoint]:
     """Do all the runs. With ``workers`` unset, the rest go to processes once that looks worth it."""
+    if isinstance(workers, str):
+        return _on_cluster(runs, paths, workers, progress)
     done: list[Checkpoint] = []
     spent, timed, may_spread = 0.0, 0, workers != 1
     may_spread &= bool(workers) or all(run.device in (None, "cpu") for run in runs)  # processes would share one GPU

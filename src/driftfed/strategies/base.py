@@ -8,6 +8,7 @@ from driftfed.arrays import Floats
 from driftfed.federation.assignment import Assignment, Key
 from driftfed.federation.codec import plain
 from driftfed.federation.federation import Federation
+from driftfed.models.trainer import LocalUpdate
 from driftfed.validated import Validated
 
 
@@ -56,3 +57,8 @@ class Strategy(Validated, ABC):
         for x, y in local.batches():
             local.loss(local.module(x), y).backward()
             local.step()
+
+
+def own_update(strategy: Strategy) -> LocalUpdate | None:
+    """The strategy's local update, if it is not the usual one."""
+    return None if type(strategy).local_update is Strategy.local_update else strategy.local_update

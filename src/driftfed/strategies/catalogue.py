@@ -93,6 +93,11 @@ def checked(strategy: Any) -> Strategy:
     return strategy
 
 
+def kind_of(kind: type) -> str:
+    """How a run folder names a class."""
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
 def settings_of(strategy: Strategy) -> dict[str, Any]:
     """The strategy's settings, as values that JSON can hold."""
     values = {field.name: getattr(strategy, field.name) for field in dataclasses.fields(strategy) if field.repr}

@@ -1,10 +1,11 @@
 """Scaling and imputation that never look ahead, fitted from sums that clients could send."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed.arrays import Flags, Floats, Ints
 from driftfed.errors import InputError
 from driftfed.streams.schema import Moments, Scaling
 
@@ -32,6 +33,15 @@ def warm_up_steps(rows_by_step: Ints, wanted: int | None) -> int:
     return int(wanted)
 
 
+def moments_of(values: Floats) -> tuple[Ints, Floats, Floats, Flags]:
+    """Each column's count, mean and sum of squared deviations, and whether it is all 0 and 1."""
+    values = np.asarray(values, np.float64, order="F")
+    present = ~np.isnan(values)
+    mean = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
+    binary = (~present | (values == 0) | (values == 1)).all(axis=0)
+    return present.sum(axis=0), mean, np.nansum((values - mean) ** 2, axis=0), binary
+
+
 class ScalingFit:
     """Gathers each column's moments, step by step, until they are frozen.
 
@@ -51,19 +61,40 @@ class ScalingFit:
         """Whether later steps can no longer change anything."""
         return bool((self._since >= 0).all())
 
+    @staticmethod
+    def resumed(scaling: Scaling, warm_up: int) -> "ScalingFit":
+        """Go on from a `result`."""
+        fit = ScalingFit(len(scaling.columns), warm_up, scaling.scale)
+        for i, own in enumerate(scaling.columns):
+            fit._count[i], fit._mean[i], fit._squares[i], fit._binary[i] = own.count, own.mean, own.squares, own.binary
+            fit._since[i] = -1 if own.since is None else own.since
+        return fit
+
+    @property
+    def waiting(self) -> Ints:
+        """The columns that are not frozen."""
+        return np.flatnonzero(self._since < 0)
+
     def observe(self, step: int, values: Floats) -> None:
         """Take in the next step's rows. Every step is to be given, empty or not."""
-        waiting = np.flatnonzero(self._since < 0)
-        values = values[:, waiting].astype(np.float64)
-        present = ~np.isnan(values)
-        count = present.sum(axis=0)
-        mean = np.nansum(values, axis=0) / np.maximum(count, 1)
+        self.add(self.waiting, *moments_of(values[:, self.waiting]))
+        self.close(step)
+
+    def add(self, columns: Ints, *moments: Any) -> None:
+        """Take in the `moments_of` some more values of these columns."""
+        waiting, (count, mean, squares, binary) = (
+            columns[self._since[columns] < 0],
+            (own[self._since[columns] < 0] for own in moments),
+        )
         gap, before = mean - self._mean[waiting], self._count[waiting]
         share = count / np.maximum(before + count, 1)
-        self._squares[waiting] += np.nansum((values - mean) ** 2, axis=0) + gap**2 * before * share
+        self._squares[waiting] += squares + gap**2 * before * share
         self._mean[waiting] += gap * share
         self._count[waiting] += count
-        self._binary[waiting] &= (~present | (values == 0) | (values == 1)).all(axis=0)
+        self._binary[waiting] &= binary
+
+    def close(self, step: int) -> None:
+        """End a step."""
         if step + 1 >= self._warm_up:
             self._freeze(step)
 

@@ -1,6 +1,6 @@
 """What is known of a stream apart from its samples. It is stored with every run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -68,6 +68,20 @@ class TableLayout(Stored):
     missing: tuple[str, ...]
     decimal: Literal[".", ","] | None
     image: str | None = None  # the column of paths, if the features are pixels
+    id: str | None = None  # the column that tells rows apart
+
+    @staticmethod
+    def plain(features: tuple[str, ...]) -> "TableLayout":
+        """That of an exported stream."""
+        clock = Clock(columns=("step",), format=None, unit="values", length=1, origin=0)
+        nothing: dict[str, Any] = {
+            "dealt_to": None,
+            "categories": {},
+            "categorical": (),
+            "missing": (),
+            "decimal": None,
+        }
+        return TableLayout(label=Label(column="label"), client="client", clock=clock, numbers=features, **nothing)
 
 
 class Schema(Stored):

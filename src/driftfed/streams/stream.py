@@ -34,6 +34,7 @@ class Stream(ABC):
     schema: Schema
     # Settings that come with the data, as plain values under "model", "training" and "strategies".
     defaults: Mapping[str, Any] = MappingProxyType({})
+    _tail: Any = None  # of a table that more rows can follow
 
     @abstractmethod
     def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
@@ -71,6 +72,7 @@ class Stream(ABC):
         header: bool | None = None,
         warm_up: int | None = None,
         scale: bool = True,
+        id: Column | None = None,
         image: Column | None = None,
         image_size: int | None = None,
     ) -> Stream:
@@ -104,6 +106,8 @@ class Stream(ABC):
             Steps that fit the scaling and are trained on but not scored. By default, until 2,000 rows.
         scale
             Whether to standardise numeric columns. Missing values are imputed either way.
+        id
+            A column that tells rows apart. Of rows with the same id, one is kept. See `driftfed.update`.
         image, image_size
             A column of paths, relative to the table's folder, whose pixels are the features; and the side to
             which they are resized.

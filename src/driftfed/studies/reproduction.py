@@ -19,6 +19,7 @@ from driftfed.report.page import PAGE, figure_files, fill
 from driftfed.report.tables import as_latex
 from driftfed.runs import files, folder
 from driftfed.runs.outcome import Outcome
+from driftfed.runs.sweep import Workers
 from driftfed.sheets import as_csv
 from driftfed.streams.public import MissingDataError
 from driftfed.studies.study import Options, Section, Study
@@ -60,7 +61,7 @@ def _claim_folder(out: Path, name: str) -> None:
 
 
 def stored_outcomes(
-    plans: Mapping[str, Plan], out: Path, overwrite: bool, workers: int | None, progress: bool = False
+    plans: Mapping[str, Plan], out: Path, overwrite: bool, workers: Workers, progress: bool = False
 ) -> dict[str, Outcome]:
     """Do whatever is left of these comparisons, in one sweep."""
     with ExitStack() as held:
@@ -92,7 +93,7 @@ def reproduce(
     options: Options,
     only: Sequence[str] = (),
     overwrite: bool = False,
-    workers: int | None = None,
+    workers: Workers = None,
     progress: bool = False,
 ) -> Findings:
     """Run the study, or ``only`` some parts, going on from whatever ``out`` already holds."""

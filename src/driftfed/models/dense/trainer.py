@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import numba
 import numpy as np
@@ -100,6 +101,17 @@ class DenseTrainer:
     def forget(self) -> None:
         self._slots.clear()
         self._counts[:] = 0
+
+    def optimizers(self) -> Any:
+        return self._slots, self._moments, self._counts
+
+    def resume(self, optimizers: Any) -> None:
+        self._slots, self._moments, self._counts = optimizers
+
+    def state_dict(self, weights: Floats) -> dict[str, Any]:
+        from driftfed.models.pytorch.flat import tensors_of
+
+        return tensors_of(weights, self.layers)
 
     def predict(self, pool: Floats, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Floats:
         out = np.zeros((len(rows), self._widths[-1]), np.float32)

@@ -1,6 +1,6 @@
 """A module whose shared entries are views of one flat vector."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -58,6 +58,11 @@ def shared_entries(module: nn.Module) -> dict[str, Tensor]:
 def flattened(module: nn.Module) -> Floats:
     """The shared entries as one vector."""
     return torch.cat([entry.detach().flatten().float().cpu() for entry in shared_entries(module).values()]).numpy()
+
+
+def tensors_of(weights: Floats, layers: Iterable[Layer]) -> dict[str, Tensor]:
+    """Undo `flattened`."""
+    return {layer.name: torch.tensor(weights[layer.start : layer.stop]).view(layer.shape) for layer in layers}
 
 
 class FlatModule:

@@ -76,6 +76,20 @@ class TorchTrainer:
         self._states.clear()
         self._ages.clear()
 
+    def optimizers(self) -> Any:
+        return {
+            owner: ({k: v.cpu().numpy() for k, v in state.items()}, self._ages[owner])
+            for owner, state in self._states.items()
+        }
+
+    def resume(self, optimizers: Any) -> None:
+        for owner, (state, age) in optimizers.items():
+            self._states[owner], self._ages[owner] = {name: self._tensor(value) for name, value in state.items()}, age
+
+    def state_dict(self, weights: Floats) -> dict[str, Any]:
+        self._flat.load(self._tensor(weights), training=False)
+        return {name: value.cpu().clone() for name, value in self._flat.module.state_dict().items()}
+
     def train(self, x: Floats, y: Ints, work: Work) -> Trained:
         if self._resident is None or self._resident.source is not x:
             self._resident = None  # free the old copy first

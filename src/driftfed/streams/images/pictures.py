@@ -51,7 +51,12 @@ class _Loader:
 
 
 def picture_images(
-    name: str, paths: Sequence[str], classes: tuple[str, ...], y: Ints, size: int | None, train: int | None = None
+    name: str,
+    paths: Sequence[str],
+    classes: tuple[str, ...],
+    y: Ints,
+    size: int | tuple[int, ...] | None,
+    train: int | None = None,
 ) -> Images:
     """These files, in colour. Without a ``size``, all must be as large as the first."""
     digest = hashlib.blake2b(repr((size, y.tolist())).encode(), digest_size=16)
@@ -60,7 +65,7 @@ def picture_images(
             digest.update(repr((os.path.basename(path), os.stat(path).st_size)).encode())
         except (OSError, ValueError):
             raise InputError(f"There is no image {path}.") from None
-    sides = (size, size) if size else _opened(paths[0]).size
+    sides = (size[1], size[0]) if isinstance(size, tuple) else (size, size) if size else _opened(paths[0]).size
     if max(sides) > _LARGEST_UNASKED and not size:
         raise InputError(
             f"{paths[0]} is {sides[0]} by {sides[1]} pixels. Say how large to keep it, as in --image-size 224."

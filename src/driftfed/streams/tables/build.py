@@ -3,11 +3,13 @@
 import hashlib
 import itertools
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from driftfed.arrays import Ints, bounds_of, run_bounds
 from driftfed.errors import DataWarning, InputError, counted, listing
@@ -16,44 +18,21 @@ from driftfed.streams.images.pictures import picture_images
 from driftfed.streams.readers.files import read_files
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.readers.table import Table
-from driftfed.streams.scaling import Scaler, ScalingFit, warm_up_steps
+from driftfed.streams.scaling import ScalingFit, warm_up_steps
 from driftfed.streams.schema import MAX_CLIENTS, Scaling, Schema, TableLayout
-from driftfed.streams.steps import Step
 from driftfed.streams.stream import Stream
 from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, only_placed
-from driftfed.streams.tables.clock import read_timeline
+from driftfed.streams.tables.clock import Timeline, read_timeline
+from driftfed.streams.tables.encoded import TableStream, fit_scaling
 from driftfed.streams.tables.features import Features, image_paths, read_features
 from driftfed.streams.tables.labels import find_label, read_classes
+from driftfed.streams.tables.later import Later
 from driftfed.streams.tables.options import TableOptions
-from driftfed.streams.tables.values import Values
+from driftfed.streams.tables.tail import Tail, first_of_each, ids_of, rows_frame
+from driftfed.streams.tables.values import Names, Values
 
 
-class TableStream(Stream):
-    """A table's labelled rows, sorted by step and then by client, and encoded as each step is asked for."""
-
-    def __init__(
-        self, schema: Schema, scaler: Scaler, features: Features, y: Ints, clients: Ints, bounds: Ints
-    ) -> None:
-        self.schema = schema
-        self._scaler, self._features, self._y, self._clients, self._bounds = (scaler, features, y, clients, bounds)
-
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
-        for index in range(start, self.schema.steps):
-            rows = slice(self._bounds[index], self._bounds[index + 1])
-            clients = self._clients[rows]
-            cells = run_bounds(clients)
-            yield Step(
-                index=index,
-                x=self._features.encode(self._scaler, index, rows),
-                y=self._y[rows],
-                clients=tuple(self.schema.clients[code] for code in clients[cells[:-1]].tolist()),
-                sizes=np.diff(cells),
-                scored=np.full(len(cells) - 1, index >= self.schema.warm_up),
-                trained=np.ones(len(cells) - 1, np.bool_),
-            )
-
-
-def _open(source: Any, options: TableOptions) -> Table:
+def _open(source: Any, header: bool | None, hint: str) -> Table:
     if isinstance(source, Table):
         return source
     if (table := table_from_frame(source)) is not None:
@@ -63,7 +42,7 @@ def _open(source: Any, options: TableOptions) -> Table:
         raise InputError(
             f"A table is a path, a list of paths, or a Polars or pandas frame, not {type(source).__name__}."
         )
-    return read_files(paths, options.header, str(options.label))
+    return read_files(paths, header, hint)
 
 
 def _find_all(table: Table, given: Sequence[str | int], option: str) -> list[str]:
@@ -80,15 +59,6 @@ def _feature_columns(table: Table, options: TableOptions, label: str, placing: l
     return [column for column in columns if column not in dropped]
 
 
-def _fit_scaling(features: Features, bounds: Ints, warm_up: int, scale: bool) -> Scaling:
-    fit = ScalingFit(len(features.number_names), warm_up, scale)
-    for step in range(len(bounds) - 1):
-        if fit.done:
-            break
-        fit.observe(step, features.numbers[bounds[step] : bounds[step + 1]])
-    return fit.result()
-
-
 def _shape_notes(steps: Ints, clients: Ints, sizes: Ints, warm_up: int | None) -> Iterator[str]:
     """Signs that the steps were not cut as the user meant. ``warm_up`` is given if it was the default."""
     filled = np.count_nonzero(sizes)
@@ -100,43 +70,41 @@ def _shape_notes(steps: Ints, clients: Ints, sizes: Ints, warm_up: int | None) -
         yield f"The warm-up takes {warm_up:,} of the {len(sizes):,} steps, so few rows are scored. Shorten --warm-up."
 
 
-def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
-    """See `Stream.from_table`."""
+class _Placed(NamedTuple):
+    """A table whose rows have been given their classes, clients and steps."""
+
+    options: TableOptions
+    values: Values
+    layout: TableLayout  # as yet with no features
+    columns: list[str]
+    classes: Names
+    owners: Names
+    timeline: Timeline
+    repeated: int
+
+
+def _place(source: Any, given: Mapping[str, Any], least_classes: int = 2) -> _Placed:
     options = TableOptions.checked(given)
-    table = _open(source, options)
-    label = find_label(table, options.label)
-    client = None if options.client is None else table.find(options.client, "--client")
-    time = _find_all(table, options.time, "--time")
+    table = _open(source, options.header, str(options.label))
+    label, time = find_label(table, options.label), _find_all(table, options.time, "--time")
+    client, image, key = (
+        None if (c := getattr(options, n)) is None else table.find(c, f"--{n}") for n in ("client", "image", "id")
+    )
     categorical = _find_all(table, options.categorical, "--categorical")
-    columns = _feature_columns(table, options, label.column, time if client is None else [client, *time])
+    columns = _feature_columns(table, options, label.column, [*filter(None, (client, key)), *time])
     values = Values(table, categorical, options.missing, options.decimal)
-    classes = read_classes(values, label)
+    classes = read_classes(values, label, least_classes)
 
     # "NA" may well name a site, so only an empty field is no client.
     owners = clients_by_file(table) if options.client_per_file else None if client is None else values.names(client, ())
-    placed = np.ones(table.height, np.bool_) if owners is None else owners.codes >= 0
+    first = first_of_each(ids_of(values, key), classes.codes) if key else np.ones(table.height, np.bool_)
+    placed = first if owners is None else first & (owners.codes >= 0)
     timeline = read_timeline(values, time, options.step, options.time_format, placed, options.client_per_file)
     owners = (
         only_placed(owners, timeline.rows) if owners else clients_in_turn(table, options.clients or 1, timeline.rows)
     )
     if len(owners.names) > MAX_CLIENTS:
         raise InputError(f"There would be {len(owners.names):,} clients; the limit is {MAX_CLIENTS:,}.")
-
-    labelled = classes.codes[timeline.rows] >= 0
-    rows, steps = timeline.rows[labelled], timeline.steps[labelled]
-    rows = rows[np.lexsort([owners.codes[rows], steps])]
-    y, clients = classes.codes[rows].astype(np.int32), owners.codes[rows]
-    sizes = np.bincount(steps, minlength=timeline.steps[-1] + 1)
-    warm_up = warm_up_steps(sizes, options.warm_up)
-
-    notes, unlabelled, unplaced = table.notes, int((~labelled).sum()), table.height - len(timeline.rows)
-    if unlabelled:
-        first = table.where(int(timeline.rows[~labelled].min()))
-        notes.append(f"Left out for want of a label: {counted(unlabelled, 'row')}, the first at {first}.")
-    if unplaced:
-        first = table.where(int(np.setdiff1d(np.arange(table.height), timeline.rows)[0]))
-        notes.append(f"Left out for want of a client or a time: {counted(unplaced, 'row')}, the first at {first}.")
-    notes += _shape_notes(steps, clients, sizes, warm_up if options.warm_up is None else None)
     layout = TableLayout(
         label=label,
         client=client,
@@ -147,14 +115,73 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
         categorical=tuple(categorical),
         missing=options.missing,
         decimal=options.decimal,
-        image=None if options.image is None else table.find(options.image, "--image"),
+        image=image,
+        id=key,
     )
-    known = {"name": table.name, "rows": table.height, "unlabelled": unlabelled, "unplaced": unplaced, "table": layout}
-    known |= {"clients": owners.names, "step_names": timeline.names, "classes": classes.names, "warm_up": warm_up}
-    if layout.image is None:
-        stream = _of_columns(
-            read_features(values, columns, rows, y, clients), y, clients, sizes, options.scale, notes, known
+    if len(unplaced := np.setdiff1d(np.flatnonzero(first), timeline.rows, assume_unique=True)):
+        where = table.where(int(unplaced[0]))
+        table.notes.append(
+            f"Left out for want of a client or a time: {counted(len(unplaced), 'row')}, the first at {where}."
         )
+    if repeated := int((~first).sum()):
+        where = table.where(int(first.argmin()))
+        table.notes.append(f"Left out for repeating an id: {counted(repeated, 'row')}, the first at {where}.")
+    return _Placed(options, values, layout, columns, classes, owners, timeline, repeated)
+
+
+def _with_features(layout: TableLayout, features: Features) -> TableLayout:
+    return layout.model_copy(update={"numbers": features.number_names, "categories": features.categories})
+
+
+def describe(source: Any, given: Mapping[str, Any]) -> tuple[TableLayout, tuple[str, ...]]:
+    """The layout and the classes of one site's table."""
+    _, values, layout, columns, classes, owners, timeline, _ = _place(source, {**given, "clients": 1}, least_classes=1)
+    rows = timeline.rows[classes.codes[timeline.rows] >= 0]
+    features = read_features(values, columns, rows, classes.codes[rows], owners.codes[rows])
+    return _with_features(layout, features).model_copy(update={"dealt_to": None}), classes.names
+
+
+def open_later(source: Any, schema: Schema, decimal: str | None = None) -> Later:
+    """Open a table, or an array of the numeric features, that is to be read as an earlier one was."""
+    layout = schema.table or TableLayout.plain(schema.features)
+    if isinstance(source, np.ndarray) and source.ndim > 1:
+        if source[:1].size != len(layout.numbers) or layout.categories:
+            raise InputError(f"An array must hold the run's {len(layout.numbers)} numeric features, and nothing else.")
+        source = pl.DataFrame(source.reshape(len(source), -1), list(layout.numbers), orient="row")
+    named = [*layout.numbers, *layout.categories, *filter(None, [layout.image])]
+    headless = all(re.fullmatch(r"column_\d+", name) for name in named)
+    return Later.of(_open(source, False if headless else None, layout.id or named[0]), schema, decimal)
+
+
+def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
+    """See `Stream.from_table`."""
+    placed = options, values, layout, _, classes, owners, timeline, repeated = _place(source, given)
+    table, notes, labelled = values.table, values.table.notes, classes.codes[timeline.rows] >= 0
+    order = np.flatnonzero(labelled)
+    order = order[np.lexsort([owners.codes[timeline.rows[order]], timeline.steps[order]])]
+    rows, steps = timeline.rows[order], timeline.steps[order]
+    y, clients, sizes = (
+        classes.codes[rows].astype(np.int32),
+        owners.codes[rows],
+        np.bincount(steps, minlength=timeline.steps[-1] + 1),
+    )
+    warm_up = warm_up_steps(sizes, options.warm_up)
+    if unlabelled := int((~labelled).sum()):
+        first = table.where(int(timeline.rows[~labelled].min()))
+        notes.append(f"Left out for want of a label: {counted(unlabelled, 'row')}, the first at {first}.")
+    notes += _shape_notes(steps, clients, sizes, warm_up if options.warm_up is None else None)
+    known = {
+        "name": table.name,
+        "rows": table.height - repeated,
+        "unlabelled": unlabelled,
+        "table": layout,
+        "warm_up": warm_up,
+    }
+    known |= {"unplaced": table.height - repeated - len(timeline.rows), "step_names": timeline.names}
+    known |= {"clients": owners.names, "classes": classes.names}
+    stream: Stream
+    if layout.image is None:
+        stream = _of_columns(_Placed(*placed), order, y, clients, sizes, known)
     else:
         images = picture_images(
             table.name, image_paths(values, layout.image, rows), classes.names, y, options.image_size
@@ -167,19 +194,42 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
 
 
 def _of_columns(
-    features: Features, y: Ints, clients: Ints, sizes: Ints, scale: bool, notes: list[str], known: dict[str, Any]
-) -> Stream:
-    scaling = _fit_scaling(features, bounds_of(sizes), known["warm_up"], scale)
+    placed: _Placed, order: Ints, y: Ints, clients: Ints, sizes: Ints, known: dict[str, Any]
+) -> TableStream:
+    options, values, layout, columns, _, _, timeline, _ = placed
+    features, bounds = read_features(values, columns, timeline.rows[order], y, clients), bounds_of(sizes)
+    before, scaling = fit_scaling(
+        ScalingFit(len(features.number_names), known["warm_up"], options.scale), features, bounds
+    )
     idle = [name for name, m in zip(features.number_names, scaling.columns, strict=True) if m.since is None]
-    if idle and scale:
-        notes.append(f"No use is made of columns that are constant or nearly empty: {listing(map(repr, idle), 6)}.")
+    if idle and options.scale:
+        values.table.notes.append(
+            f"No use is made of columns that are constant or nearly empty: {listing(map(repr, idle), 6)}."
+        )
     digest = hashlib.blake2b(digest_size=16)
     for array in (features.numbers, features.codes, y, clients, sizes):
         digest.update(array.data if array.size else b"")
-    layout = known["table"].model_copy(update={"numbers": features.number_names, "categories": features.categories})
     own = {"steps": len(sizes), "features": features.names, "fingerprint": digest.hexdigest(), "scaling": scaling}
-    schema = Schema.model_validate(known | own | {"table": layout})
-    return TableStream(schema, Scaler(scaling), features, y, clients, bounds_of(sizes))
+    schema = Schema.model_validate(known | own | {"table": _with_features(layout, features)})
+    return TableStream(
+        schema, features, y, clients, bounds, _tail(placed, schema, order, features.at(slice(bounds[-2], None)), before)
+    )
+
+
+def _tail(placed: _Placed, schema: Schema, order: Ints, last: Features, scaling: Scaling) -> Tail:
+    _, values, layout, _, classes, owners, timeline, _ = placed
+    ids = ids_of(values, layout.id) if layout.id else None
+
+    def frame(features: Features, at: Ints) -> pl.DataFrame:
+        rows = timeline.rows[at]
+        names, own = np.array(owners.names, object)[owners.codes[rows]], None if ids is None else ids.gather(rows)
+        return rows_frame(features, names, timeline.steps[at], timeline.times[at], classes.codes[rows], own)
+
+    parts = [frame(last, order[len(order) - len(last.numbers) :])]
+    if ids is not None and len(waiting := np.flatnonzero(classes.codes[timeline.rows] < 0)):
+        parts.append(frame(Later.of(values.table, schema).features().at(timeline.rows[waiting]), waiting))
+    seen = pl.Series("id", [], pl.String) if ids is None else ids.gather(timeline.rows[order]).alias("id")
+    return Tail(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows))
 
 
 def _cells(names: Sequence[str], clients: Ints, sizes: Ints) -> Arrangement:

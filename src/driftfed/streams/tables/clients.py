@@ -22,9 +22,9 @@ def _file_names(sources: Sequence[str]) -> list[str]:
     return [os.path.relpath(path, os.path.commonpath(paths)) for path in paths]
 
 
-def clients_by_file(table: Table) -> Names:
+def clients_by_file(table: Table, least: int = 2) -> Names:
     """One client for each file."""
-    if len(table.sources) < 2:
+    if len(table.sources) < least:
         raise InputError("--client-per-file needs more than one file. For a single client, use --clients 1.")
     names = _file_names(table.sources)
     position = {name: code for code, name in enumerate(natural_order(names))}

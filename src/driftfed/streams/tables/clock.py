@@ -29,6 +29,7 @@ class Timeline(NamedTuple):
     rows: Ints
     steps: Ints
     names: tuple[str, ...]
+    times: Ints  # in microseconds; 0 unless steps are lengths of time
 
 
 def _parse_step(step: str | int | None) -> tuple[str, int]:
@@ -100,7 +101,9 @@ def _origin(first: int, unit: str, length: int) -> int:
     return midnight + (first - midnight) // length * length
 
 
-def _names(unit: str, length: int, origin: int, steps: int) -> tuple[str, ...]:
+def step_names(clock: Clock, steps: int) -> tuple[str, ...]:
+    """Where each step starts, unless steps are known only by number."""
+    unit, length, origin = clock.unit, clock.length, clock.origin
     if unit == "rows" or (unit == "values" and origin == 0):
         return ()
     starts = origin + length * np.arange(steps)
@@ -129,38 +132,61 @@ def _whole_numbers(values: Values, keys: list[pl.Series], rows: Ints) -> Ints:
     return numbers.astype(np.int64)
 
 
-def read_timeline(
-    values: Values, columns: Sequence[str], step: str | int | None, pattern: str | None, placed: Flags, in_turn: bool
-) -> Timeline:
-    """Put the ``placed`` rows in order and cut them into steps.
+def _ordered(
+    values: Values, columns: Sequence[str], unit: str, pattern: str | None, placed: Flags, in_turn: bool
+) -> tuple[Ints, Ints, Ints]:
+    """The ``placed`` rows that have a time, in order, with their times and their ticks in this unit.
 
     Ties keep the table's order or, ``in_turn``, take a row from each file before the next of any.
     """
-    table = values.table
-    unit, length = _parse_step(step)
-    calendar = unit in ("months", "microseconds")
-    if calendar and not columns:
-        raise InputError(f"--step {step} is a length of time, so it needs --time COL.")
+    table, calendar = values.table, unit in ("months", "microseconds")
     keys = _read_times(values, columns, pattern, calendar) if columns else []
     rows = np.flatnonzero(np.logical_and.reduce([placed, *(key.is_not_null().to_numpy() for key in keys)]))
     if not len(rows):
         raise InputError("No row has both a client and a time.")
     ties = rows_of(np.zeros_like(table.sizes), table.sizes)[rows] if in_turn else rows
     rows = rows[np.lexsort([ties, *(key.fill_null(0).to_numpy()[rows] for key in reversed(keys))])]
+    if not calendar:
+        return rows, np.zeros_like(rows), np.arange(len(rows)) if unit == "rows" else _whole_numbers(values, keys, rows)
+    times = keys[0].fill_null(0).to_numpy()[rows]
+    return (
+        rows,
+        times,
+        times.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64) if unit == "months" else times,
+    )
 
-    if calendar:
-        ticks = keys[0].fill_null(0).to_numpy()[rows]
-        if unit == "months":
-            ticks = ticks.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-        origin = _origin(int(ticks[0]), unit, length)
-    else:
-        ticks = np.arange(len(rows)) if unit == "rows" else _whole_numbers(values, keys, rows)
-        origin = int(ticks[0])
-    steps = (ticks - origin) // length
+
+def _cut(values: Values, clock: Clock, rows: Ints, ticks: Ints) -> Ints:
+    steps = (ticks - clock.origin) // clock.length
     if (count := int(steps[-1]) + 1) > MAX_STEPS:
+        first, last = (values.table.where(int(row)) for row in rows[[0, -1]])
         raise InputError(
-            f"From {table.where(int(rows[0]))} to {table.where(int(rows[-1]))} there are {count:,} steps; "
-            f"the limit is {MAX_STEPS:,}. Choose a longer --step, or check the times of those two rows."
+            f"From {first} to {last} there are {count:,} steps; the limit is {MAX_STEPS:,}. "
+            "Choose a longer --step, or check the times of those two rows."
         )
-    clock = {"columns": columns, "format": pattern, "unit": unit, "length": length, "origin": origin}
-    return Timeline(Clock.model_validate(clock), rows, steps, _names(unit, length, origin, count))
+    return steps
+
+
+def read_timeline(
+    values: Values, columns: Sequence[str], step: str | int | None, pattern: str | None, placed: Flags, in_turn: bool
+) -> Timeline:
+    """Put the ``placed`` rows in order and cut them into steps."""
+    unit, length = _parse_step(step)
+    calendar = unit in ("months", "microseconds")
+    if calendar and not columns:
+        raise InputError(f"--step {step} is a length of time, so it needs --time COL.")
+    rows, times, ticks = _ordered(values, columns, unit, pattern, placed, in_turn)
+    origin = _origin(int(ticks[0]), unit, length) if calendar else int(ticks[0])
+    clock = Clock.model_validate(
+        {"columns": columns, "format": pattern, "unit": unit, "length": length, "origin": origin}
+    )
+    steps = _cut(values, clock, rows, ticks)
+    return Timeline(clock, rows, steps, step_names(clock, int(steps[-1]) + 1), times)
+
+
+def continue_timeline(
+    values: Values, columns: Sequence[str], clock: Clock, pattern: str | None, placed: Flags, in_turn: bool, before: int
+) -> tuple[Ints, Ints, Ints]:
+    """The rows in order, with their steps and times, on a clock that has counted so many rows ``before``."""
+    rows, times, ticks = _ordered(values, columns, clock.unit, pattern or clock.format, placed, in_turn)
+    return rows, _cut(values, clock, rows, ticks + before * (clock.unit == "rows")), times

@@ -16,6 +16,11 @@ MAX_CATEGORIES = 256  # in one column, unless it is named categorical
 MAX_FEATURES = 20_000
 
 
+def feature_names(numbers: tuple[str, ...], categories: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """The numeric columns, and then each category."""
+    return numbers + tuple(f"{column}={name}" for column, names in categories.items() for name in names)
+
+
 @dataclass(frozen=True)
 class Features:
     """The feature columns of some rows, not yet scaled."""
@@ -28,9 +33,13 @@ class Features:
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each encoded feature."""
-        return self.number_names + tuple(f"{c}={name}" for c, names in self.categories.items() for name in names)
+        return feature_names(self.number_names, self.categories)
 
-    def encode(self, scaler: Scaler, step: int, rows: slice) -> Floats:
+    def at(self, rows: slice | Ints) -> "Features":
+        """Those of some rows."""
+        return Features(self.number_names, self.numbers[rows], self.categories, self.codes[rows])
+
+    def encode(self, scaler: Scaler, step: int, rows: slice | Ints) -> Floats:
         """Scaled numbers, then a 0 or 1 for each category. A missing category is all zeros."""
         codes, numeric = self.codes[rows], len(self.number_names)
         starts = numeric + bounds_of(np.array([len(names) for names in self.categories.values()], np.int64))

@@ -38,15 +38,22 @@ def _refuse_continuous(column: str, present: Floats, distinct: Floats) -> None:
         )
 
 
-def read_classes(values: Values, label: Label) -> Names:
-    """The classes, and each row's. The class that meets a comparison is the second."""
+def compared(numbers: Floats, label: Label) -> Names:
+    """The two classes of a comparison. The one that meets it is the second."""
+    assert label.comparison is not None
+    assert label.threshold is not None
+    compare, opposite = _OPERATORS[label.comparison]
+    names = tuple(f"{label.column}{sign}{name_of(label.threshold)}" for sign in (opposite, label.comparison))
+    return Names(names, np.where(np.isnan(numbers), -1, compare(numbers, label.threshold)))
+
+
+def read_classes(values: Values, label: Label, least: int = 2) -> Names:
+    """The classes, and each row's."""
     column = label.column
     if label.comparison and label.threshold is not None:
         if (numbers := values.parsed(column)) is None:
             raise InputError(f"--label compares {column!r} with a number, but the column holds text.")
-        compare, opposite = _OPERATORS[label.comparison]
-        names = tuple(f"{column}{sign}{name_of(label.threshold)}" for sign in (opposite, label.comparison))
-        classes = Names(names, np.where(np.isnan(numbers), -1, compare(numbers, label.threshold)))
+        classes = compared(numbers, label)
     elif values.table.columns[column].dtype == pl.Boolean or (numbers := values.numbers(column)) is None:
         classes = values.names(column)
     else:
@@ -56,7 +63,7 @@ def read_classes(values: Values, label: Label) -> Names:
         codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
         classes = Names(tuple(map(name_of, distinct)), codes)
     seen = [classes.names[code] for code in np.unique(classes.codes) if code >= 0]
-    if len(seen) < 2:
+    if len(seen) < least:
         found = f"is {seen[0]!r} in every labelled row" if seen else "is missing in every row"
         raise InputError(f"The label {column!r} {found}, so there is nothing to tell apart.")
     if len(seen) > MAX_CLASSES:

@@ -42,6 +42,7 @@ class TableOptions(BaseModel):
     warm_up: int | None = None
     scale: bool = True
     image: str | int | None = None
+    id: str | int | None = None
     image_size: ImageSize | None = None
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""Strategies at real sites. Only ``flower.py`` knows Flower; the rest passes bytes."""

@@ -1,0 +1,84 @@
+"""How the sites agree on one encoding, from names and sums."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from driftfed.arrays import Ints
+from driftfed.deploy.network import Network
+from driftfed.errors import InputError, listing
+from driftfed.streams.names import folded, natural_order
+from driftfed.streams.scaling import ScalingFit, warm_up_steps
+from driftfed.streams.schema import Schema, TableLayout
+from driftfed.streams.tables.clock import step_names
+from driftfed.streams.tables.features import feature_names
+
+
+def _united(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(natural_order({folded(name): name for own in reversed(lists) for name in own}.values()))
+
+
+def _layout(layouts: dict[str, TableLayout]) -> TableLayout:
+    first = next(iter(layouts.values()))
+    columns = {name: {*own.numbers, *own.categories} for name, own in layouts.items()}
+    if disputed := set.union(*columns.values()) - set.intersection(*columns.values()):
+        raise InputError(f"Not every site can use the columns {listing(sorted(disputed))}. Leave them out with drop.")
+    if first.clock.unit == "rows":
+        raise InputError("Sites cannot count rows together. Give a time column, and a step such as 1mo.")
+    # A column that is empty at a site looks like numbers there.
+    named = dict.fromkeys(column for own in layouts.values() for column in own.categories)
+    return first.model_copy(
+        update={
+            "numbers": tuple(column for column in first.numbers if column not in named),
+            "categories": {
+                column: _united([own.categories.get(column, ()) for own in layouts.values()]) for column in named
+            },
+            "clock": first.clock.model_copy(update={"origin": min(own.clock.origin for own in layouts.values())}),
+        }
+    )
+
+
+def agree(network: Network, options: dict[str, Any]) -> tuple[Schema, Ints]:
+    """The schema that one table of all the sites' rows would have, and the size of each cell by step and client."""
+    clients, told = tuple(natural_order(network.names)), network.ask_all("describe", options=options)
+    layout = _layout({name: TableLayout.model_validate(told[name]["layout"]) for name in clients})
+    classes = (
+        told[clients[0]]["classes"] if layout.label.comparison else _united([told[name]["classes"] for name in clients])
+    )
+    features = feature_names(layout.numbers, layout.categories)
+    schema = Schema(
+        name="sites",
+        rows=0,
+        clients=clients,
+        steps=1,
+        features=features,
+        classes=classes,
+        warm_up=1,
+        fingerprint="",
+        table=layout,
+    )
+    network.run["schema"] = schema.model_dump_json()
+
+    counted = network.ask_all("sizes")
+    steps = max(map(len, counted.values()))
+    sizes = np.column_stack([np.pad(counted[name], (0, steps - len(counted[name]))) for name in clients])
+    warm_up = warm_up_steps(sizes.sum(axis=1), options.get("warm_up"))
+    fit = ScalingFit(len(layout.numbers), warm_up, options.get("scale", True))
+    for edges in (np.array([0, warm_up]), np.arange(warm_up, steps + 1)):
+        if len(columns := fit.waiting):  # later steps are asked only about columns that the warm-up could not fit
+            moments = network.ask_all("moments", edges=edges, columns=columns)
+            for span, stop in enumerate(edges[1:].tolist()):
+                for name in clients:
+                    fit.add(columns, *moments[name][span])
+                fit.close(stop - 1)
+    known = {
+        "rows": int(sizes.sum()),
+        "steps": steps,
+        "step_names": step_names(layout.clock, steps),
+        "warm_up": warm_up,
+    }
+    known |= {"scaling": fit.result(), "fingerprint": hashlib.blake2b(sizes.tobytes(), digest_size=16).hexdigest()}
+    schema = schema.model_copy(update=known)
+    network.run["schema"] = schema.model_dump_json()
+    return schema, sizes

@@ -1,0 +1,78 @@
+"""The ServerApp and the ClientApp. Importing this turns Flower's telemetry off, unless it was asked for."""
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from driftfed.errors import InputError
+
+os.environ.setdefault("FLWR_TELEMETRY_ENABLED", "0")
+try:
+    from flwr.app import ArrayRecord, Context, Message, RecordDict
+    from flwr.clientapp import ClientApp
+    from flwr.serverapp import Grid, ServerApp
+except ImportError:
+    raise InputError("This needs Flower. Install driftfed with its extra: pip install 'driftfed[flower]'.") from None
+
+__all__ = ["client_app", "server_app"]
+
+server_app, client_app = ServerApp(), ClientApp()
+_KEY = "driftfed"
+
+
+def _packed(content: bytes) -> ArrayRecord:
+    return ArrayRecord([np.frombuffer(content, np.uint8)])
+
+
+def _unpacked(records: Any) -> bytes:
+    return records[_KEY].to_numpy_ndarrays()[0].tobytes()
+
+
+def _log_through_flower() -> None:
+    log = logging.getLogger("driftfed")
+    log.parent, log.level = logging.getLogger("flwr"), logging.INFO
+
+
+class _GridLink:
+    def __init__(self, grid: Grid, timeout: float) -> None:
+        self._grid, self._timeout = grid, timeout
+
+    def nodes(self) -> list[int]:
+        return list(self._grid.get_node_ids())
+
+    def exchange(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
+        messages = [
+            Message(RecordDict({_KEY: _packed(request)}), node, "query", ttl=self._timeout)
+            for node, request in requests.items()
+        ]
+        replies = self._grid.send_and_receive(messages, timeout=self._timeout)
+        return {
+            reply.metadata.src_node_id: _unpacked(reply.content)
+            for reply in replies
+            if not reply.has_error() and _KEY in reply.content
+        }
+
+
+@server_app.main()
+def _serve(grid: Grid, context: Context) -> None:
+    from driftfed.deploy.server import serve
+
+    _log_through_flower()
+    serve(_GridLink(grid, float(context.run_config.get("timeout", 120))), context.run_config)
+
+
+@client_app.query()
+def _answer(message: Message, context: Context) -> Message:
+    from driftfed.deploy.site import answer
+    from driftfed.streams.readers.files import bare_name
+
+    _log_through_flower()
+    if "data" not in context.node_config:
+        raise InputError("""Give this node its file, as in --node-config 'data="north.csv"'.""")
+    path, kept = str(context.node_config["data"]), _unpacked(context.state) if _KEY in context.state else None
+    reply, kept = answer(_unpacked(message.content), path, str(context.node_config.get("name", bare_name(path))), kept)
+    context.state[_KEY] = _packed(kept)
+    return Message(RecordDict({_KEY: _packed(reply)}), reply_to=message)

@@ -1,0 +1,126 @@
+"""Reading more rows the way that an earlier table was read."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftfed.arrays import Floats, Ints
+from driftfed.errors import DataWarning, InputError, listing
+from driftfed.streams.names import folded, name_of
+from driftfed.streams.readers.table import Table
+from driftfed.streams.schema import Label, Schema, TableLayout
+from driftfed.streams.tables.clients import clients_by_file
+from driftfed.streams.tables.features import Features
+from driftfed.streams.tables.labels import compared
+from driftfed.streams.tables.values import MISSING_NUMBER, Names, Values
+
+
+def _recoded(found: Names, known: Sequence[str], exact: bool = False) -> tuple[Ints, list[str]]:
+    """Each row's position among the known names, or -1; and the names that are not known."""
+    position = ({} if exact else {folded(name): i for i, name in enumerate(known)}) | {
+        name: i for i, name in enumerate(known)
+    }
+    codes = [position.get(name, -1 if exact else position.get(folded(name), -1)) for name in found.names]
+    return np.array([*codes, -1])[found.codes], [
+        name for name, code in zip(found.names, codes, strict=True) if code < 0
+    ]
+
+
+@dataclass(frozen=True)
+class Later:
+    """A table, and the schema of an earlier one."""
+
+    table: Table
+    schema: Schema
+    layout: TableLayout
+    values: Values
+
+    @staticmethod
+    def of(table: Table, schema: Schema, decimal: str | None = None) -> Later:
+        """A stream that was no table is read as ``driftfed export`` writes it."""
+        layout = schema.table or TableLayout.plain(schema.features)
+        categorical = [name for column in layout.categorical if (name := table.lookup(column))]
+        return Later(table, schema, layout, Values(table, categorical, layout.missing, decimal or layout.decimal))
+
+    def has(self, *columns: str) -> bool:
+        return all(folded(column) in map(folded, self.table.columns) for column in columns)
+
+    def column(self, name: str) -> str:
+        if not self.has(name) or (found := self.table.lookup(name)) is None:
+            raise InputError(f"{listing(self.table.sources, 3)} lacks the column {name!r}, which the run uses.")
+        return found
+
+    def warn(self) -> None:
+        for note in dict.fromkeys(self.table.notes):
+            warnings.warn(note, DataWarning, stacklevel=4)
+
+    def features(self) -> Features:
+        """Of every row. A category that was not met before counts as missing."""
+        layout, height = self.layout, self.table.height
+        numbers, codes = np.empty((height, len(layout.numbers))), np.empty((height, len(layout.categories)), np.int32)
+        for i, name in enumerate(layout.numbers):
+            numbers[:, i] = self._numbers(name)
+        for i, (name, known) in enumerate(layout.categories.items()):
+            codes[:, i], new = _recoded(self.values.names(self.column(name)), known, name in layout.categorical)
+            if new:
+                self.table.notes.append(f"New in {name!r}, and taken as missing: {listing(map(repr, new), 5)}.")
+        return Features(layout.numbers, numbers, layout.categories, codes)
+
+    def _numbers(self, name: str) -> Floats:
+        column = self.column(name)
+        if (numbers := self.values.numbers(column)) is None and (numbers := self.values.parsed(column)) is None:
+            text = self.values.text(column, MISSING_NUMBER)
+            if not text.count():
+                return np.full(len(text), np.nan)
+            row = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).arg_true()[0]
+            raise InputError(f"{self.table.where(row)}: {name!r} is {text[row]!r}, but the run has numbers there.")
+        return numbers
+
+    def classes(self) -> Ints:
+        """Each row's class, or -1 if it has none. A new class is refused."""
+        label: Label = self.layout.label
+        if not self.has(label.column):
+            return np.full(self.table.height, -1)
+        if label.comparison:
+            return compared(self._numbers(label.column), label).codes
+        found = self.values.names(self.column(label.column))
+        spelled = tuple(name if name in self.schema.classes else _as_number(name) for name in found.names)
+        codes, new = _recoded(Names(spelled, found.codes), self.schema.classes, label.column in self.layout.categorical)
+        if new:
+            where = self.table.where(int(np.argmax((codes < 0) & (found.codes >= 0))))
+            raise InputError(
+                f"{where}: the class {listing(map(repr, new), 5)} is new, and the models know only "
+                f"{listing(self.schema.classes)}. Correct it, or start a new run on all the data."
+            )
+        return codes
+
+    def clients(self) -> Any:
+        """Each row's client, as earlier tables spelled it; None where the table does not say."""
+        layout = self.layout
+        if layout.client is None and layout.dealt_to is None:
+            found = clients_by_file(self.table, least=1)
+        elif self.has(column := layout.client or "client"):
+            found = self.values.names(self.column(column), ())
+        else:
+            return np.full(self.table.height, None)
+        codes, _ = _recoded(
+            Names(found.names, np.arange(len(found.names))), self.schema.clients, layout.client in layout.categorical
+        )
+        names = [
+            self.schema.clients[code] if code >= 0 else name
+            for name, code in zip(found.names, codes.tolist(), strict=True)
+        ]
+        return np.array([*names, None], object)[found.codes]
+
+
+def _as_number(name: str) -> str:
+    try:
+        return name_of(float(name.replace(",", ".")))
+    except ValueError:
+        return name

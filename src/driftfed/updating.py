@@ -1,0 +1,103 @@
+"""Adding new rows to a stored run."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from driftfed.comparison import Plan, carry_out_all
+from driftfed.errors import InputError
+from driftfed.federation.codec import decode
+from driftfed.models.architectures import GivenModel
+from driftfed.results import Place, Results
+from driftfed.runs import files, folder
+from driftfed.runs.loop import Run
+from driftfed.runs.outcome import MEMORY, TAIL, closed_file
+from driftfed.runs.revival import stored_detector, stored_model, stored_strategy
+from driftfed.strategies import Strategy
+from driftfed.streams.tables.build import open_later
+from driftfed.streams.tables.continued import continued
+from driftfed.streams.tables.tail import Tail
+
+
+def update(
+    run: Place,
+    table: Any,
+    *,
+    id: str | None = None,
+    time_format: str | None = None,
+    decimal: str | None = None,
+    strategies: Iterable[Strategy | str] = (),
+    model: GivenModel | None = None,
+    detector: Any = None,
+    device: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Results:
+    """Score new rows, train on them, and write the run folder and its report again: all of that, or none.
+
+    The last step stays open, and is done again with each update until a row of a later step closes it. Rows for a
+    step that has closed join the open one.
+
+    Parameters
+    ----------
+    run
+        A run folder that was made from a table.
+    table
+        Files or a frame, with the columns that the run uses.
+    id
+        The column that tells rows apart, if the run has none yet. With one, a repeated row is left out, and a row
+        with no label waits for a later one with its id and a label.
+    time_format, decimal
+        As in `Stream.from_table`, for files that do not tell.
+    strategies, model, detector
+        Those of the run that are your own code, which a folder never runs unasked.
+    """
+    return update_counted(**locals())[0]
+
+
+def update_counted(run: Place, table: Any, *, id: str | None = None, **given: Any) -> tuple[Results, dict[str, int]]:
+    """As `update`, and also say what became of the rows."""
+    target = Path(run).expanduser()
+    folder.load(target)
+    with files.locked(target):
+        stored = folder.load(target)
+        manifest, layout = stored.manifest, stored.manifest.stream.table
+        if (target / folder.PROGRESS / folder.MANIFEST).exists():
+            raise InputError(f"{target} is being replaced by an unfinished run. Finish that with --resume.")
+        if layout is None or layout.image or manifest.stream.has_truth:
+            raise InputError(f"{target} was not made from a table of numbers and text, so no rows can be added to it.")
+        if TAIL not in stored.blobs or MEMORY not in stored.blobs:
+            raise InputError(
+                f"{target} lacks private/, which holds the clients' memories, so it cannot go on training."
+            )
+        later = open_later(table, manifest.stream, given.get("decimal"))
+        if id is not None and layout.id and later.column(id) != later.column(layout.id):
+            raise InputError(f"The run tells its rows apart by {layout.id!r}, and not by {id!r}.")
+        later = replace(later, layout=layout.model_copy(update={"id": layout.id or id}))
+        stream, counts = continued(later, Tail.from_plain(decode(stored.blobs[TAIL](), TAIL)), given.get("time_format"))
+
+        own, memory = list(given.get("strategies", ())), decode(stored.blobs[MEMORY](), MEMORY)
+        model, detector = stored_model(manifest, given.get("model")), stored_detector(manifest, given.get("detector"))
+        runs = [
+            Run(
+                stream,
+                strategy,
+                entrant.label,
+                model,
+                manifest.training,
+                seed,
+                detector,
+                given.get("device"),
+                (closed, memory),
+            )
+            for position, entrant in enumerate(manifest.strategies)
+            for strategy in [stored_strategy(entrant, own)]
+            for seed in manifest.seeds
+            for closed in [decode(stored.blobs[closed_file(position, seed)](), closed_file(position, seed))]
+        ]
+        planned = Plan(manifest.model_copy(update={"stream": stream.schema}), runs)
+        (outcome,) = carry_out_all([planned], given.get("workers"), given.get("progress", False))
+        folder.save(target, outcome)
+        (results := Results(outcome)).export(target)
+    return results, counts

@@ -1,0 +1,63 @@
+"""Flower and Ray for real. DRIFTFED_LONG_TESTS adds the runs that take minutes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import SITE_SETTINGS, site_files
+
+from driftfed import Results, Stream, compare
+
+# In its own namespace of processes, too, so that nothing outlives the test.
+ISOLATED = [
+    "unshare",
+    *["-r"] * (os.name == "posix" and os.getuid() != 0),
+    "-npf",
+    "--mount-proc",
+    "--kill-child",
+    "sh",
+    "-c",
+]
+long = pytest.mark.skipif(not os.environ.get("DRIFTFED_LONG_TESTS"), reason="DRIFTFED_LONG_TESTS is not set")
+
+
+def on_loopback(folder, what, *arguments):
+    if sys.platform != "linux" or subprocess.run([*ISOLATED, "ip link set lo up"], capture_output=True).returncode:
+        pytest.skip("no network namespace can be made here")
+    script = [sys.executable, Path(__file__).with_name("loopback.py"), what, json.dumps(arguments)]
+    direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    done = subprocess.run(
+        [*ISOLATED, 'ip link set lo up && "$@"', "sh", *script], cwd=folder, env=direct, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr + "".join(log.read_text()[-2000:] for log in folder.glob("*.log"))
+
+
+@pytest.mark.parametrize(("strategies", "months"), [(["fedavg"], 2), pytest.param(["auto", "feddrift"], 8, marks=long)])
+def test_three_nodes_with_tls_match_the_simulator(tmp_path, strategies, months):
+    stream = Stream.from_table(site_files(tmp_path, months), client_per_file=True, **SITE_SETTINGS)
+    simulated = compare(stream, strategies, seeds=1, rounds=2, local_steps=15).scores
+    on_loopback(tmp_path, "flower", strategies, None)
+    for name in strategies:
+        assert (tmp_path / name / "run.json").exists(), (tmp_path / f"{name}.log").read_text()
+        real, expected = Results.load(tmp_path / name).scores, simulated.filter(strategy=name)
+        assert real.drop("log_loss").equals(expected.drop("log_loss"))
+        assert np.allclose(real["log_loss"], expected["log_loss"], rtol=1e-4)
+
+
+@long
+def test_a_run_survives_a_node_that_is_killed_and_restarted(tmp_path):
+    site_files(tmp_path)
+    on_loopback(tmp_path, "flower", ["window"], "south")
+    assert "The site south is left out" in (tmp_path / "window.log").read_text()
+    steps = Results.load(tmp_path / "window").scores.filter(client="south")["step"].to_list()
+    assert len(steps) < steps[-1] == 7
+
+
+def test_two_ray_nodes_give_the_local_table_though_one_is_killed(tmp_path):
+    local = compare("sine-2", ["feddrift", "window"], seeds=6, rounds=60)
+    on_loopback(tmp_path, "ray", "run sine-2 --strategy feddrift --strategy window --seeds 6 --rounds 60")
+    assert Results.load(tmp_path / "spread").scores.equals(local.scores)
