@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from support import SITE_SETTINGS, site_files
 
 from driftfed import InputError, Results, Stream, compare
@@ -63,7 +64,7 @@ def test_sites_match_the_simulator_within_three_exchanges_beyond_the_rounds(file
         Stream.from_table(files, client_per_file=True, **SITE_SETTINGS), strategy, seeds=1, rounds=2, **settings
     )
     assert real.scores.drop("log_loss").equals(simulated.scores.drop("log_loss"))
-    assert real.by_seed().row(0, named=True) == pytest.approx(simulated.by_seed().row(0, named=True), rel=1e-4)
+    assert_frame_equal(real.by_seed(), simulated.by_seed(), rel_tol=1e-4)
     assert real.predict(files[0]) == simulated.predict(files[0])
     assert max(count for step, count in Counter(link.steps).items() if step is not None) <= 2 + 3
     loads = pl.read_csv(files[0])["load"].to_numpy()[:50]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed.arrays import Floats, Ints
 from driftfed.errors import DataWarning, InputError, counted
 from driftfed.streams.names import name_of, natural_order
 from driftfed.streams.scaling import LARGEST, Scaler, ScalingFit, warm_up_steps
@@ -22,7 +22,8 @@ class _Checked(NamedTuple):
 
     client: str
     x: Floats
-    labels: list[str]
+    classes: list[str]
+    y: Ints  # positions among those
     only: str | None
     unlabelled: int
 
@@ -39,17 +40,22 @@ def _check_cell(step: int, client: str, given: object) -> _Checked:
         x = np.asarray(given.x, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{where}: x must hold numbers ({error}). For text, use Stream.from_table.") from None
-    y = np.asarray(given.y, dtype=object)
+    y = np.asarray(given.y, dtype=None if isinstance(given.y, np.ndarray) else object)
     if not x.size and not y.size:
-        return _Checked(client, x, [], given.only, 0)
+        return _Checked(client, x, [], np.zeros(0, np.int32), given.only, 0)
     if x.ndim != 2 or not x.shape[1] or y.shape != x.shape[:1]:
         raise InputError(f"{where}: x must be (samples, features) and y (samples,), not {x.shape} and {y.shape}.")
     if (np.abs(x) > LARGEST).any():
         raise InputError(f"{where}: x holds an infinite or huge number. Write NaN for a missing value.")
-    known = np.array([label is not None and label == label for label in y])
-    if any(isinstance(label, float) and not label.is_integer() for label in y[known]):
+    known = np.array([label is not None and label == label for label in y]) if y.dtype == object else y == y
+    distinct, codes = (y[known], None) if y.dtype == object else np.unique(y[known], return_inverse=True)
+    if any(isinstance(label, float | np.floating) and not label.is_integer() for label in distinct):
         raise InputError(f"{where}: y is continuous, and driftfed predicts classes. Pass, say, y > 75.")
-    return _Checked(client, x[known], [name_of(label) for label in y[known]], given.only, int((~known).sum()))
+    names = [name_of(label) for label in distinct.tolist()]
+    if codes is None:
+        in_order, codes = np.unique(np.array(names, object), return_inverse=True)
+        names = in_order.tolist()
+    return _Checked(client, x[known], names, codes, given.only, int((~known).sum()))
 
 
 def _check_steps(steps: Iterable[Cells]) -> Iterator[list[_Checked]]:
@@ -64,7 +70,7 @@ def _check_steps(steps: Iterable[Cells]) -> Iterator[list[_Checked]]:
             raise InputError(f"Step {index}: two clients have the same name when written as text.")
         cells = [_check_cell(index, client, by_name[client]) for client in natural_order(by_name)]
         for cell in cells:
-            if cell.labels and cell.x.shape[1] != (width := width or cell.x.shape[1]):
+            if cell.classes and cell.x.shape[1] != (width := width or cell.x.shape[1]):
                 raise InputError(
                     f"Step {index}, client {cell.client!r}: x has {cell.x.shape[1]} features; "
                     f"earlier cells have {width}."
@@ -75,7 +81,7 @@ def _check_steps(steps: Iterable[Cells]) -> Iterator[list[_Checked]]:
 def _digest(cells: list[_Checked]) -> bytes:
     digest = hashlib.blake2b(digest_size=16)
     for cell in cells:
-        digest.update(repr((cell.client, cell.labels, cell.only)).encode() + cell.x.tobytes())
+        digest.update(repr((cell.client, cell.classes, cell.only)).encode() + cell.x.tobytes() + cell.y.tobytes())
     return digest.digest()
 
 
@@ -94,10 +100,10 @@ class IteratedStream(Stream):
         for index, cells in enumerate(self._read()):
             self._digests.append(_digest(cells))
             unlabelled += sum(cell.unlabelled for cell in cells)
-            rows.append(sum(len(cell.labels) for cell in cells))
-            for cell in (cell for cell in cells if cell.labels):
+            rows.append(sum(len(cell.y) for cell in cells))
+            for cell in (cell for cell in cells if cell.classes):
                 clients.add(cell.client)
-                classes.update(cell.labels)
+                classes.update(cell.classes)
                 width = cell.x.shape[1]
                 test_steps += [index] * (cell.only == "test")
         if not 2 <= len(classes) <= MAX_CLASSES:
@@ -128,6 +134,9 @@ class IteratedStream(Stream):
             warnings=tuple(notes),
             scaling=fit.result(),
         )
+        self._kept = None if callable(steps) else list(self._made(0))
+        if self._kept:
+            self._source = []
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=3)
 
@@ -142,20 +151,24 @@ class IteratedStream(Stream):
                     f"The function gave other samples for step {index} when it was called again. "
                     "Seed it inside, or pass its result in place of the function."
                 )
-            yield [cell for cell in cells if cell.labels]
+            yield [cell for cell in cells if cell.classes]
 
     def _stack(self, cells: list[_Checked]) -> Floats:
-        return np.concatenate([np.zeros((0, self._width)), *(cell.x for cell in cells if cell.labels)])
+        return np.concatenate([np.zeros((0, self._width)), *(cell.x for cell in cells if cell.classes)])
 
     def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+        return iter(self._kept[start:]) if self._kept else self._made(start)
+
+    def _made(self, start: int) -> Iterator[Step]:
         codes = {name: code for code, name in enumerate(self.schema.classes)}
         for index, cells in itertools.islice(enumerate(self._replay()), start, None):
+            labels = [np.array([codes[name] for name in cell.classes], np.int32)[cell.y] for cell in cells]
             yield Step(
                 index=index,
                 x=self._scaler(index, self._stack(cells)),
-                y=np.array([codes[label] for cell in cells for label in cell.labels], np.int32),
+                y=np.concatenate([np.zeros(0, np.int32), *labels]),
                 clients=tuple(cell.client for cell in cells),
-                sizes=np.array([len(cell.labels) for cell in cells], np.int64),
+                sizes=np.array([len(cell.y) for cell in cells], np.int64),
                 scored=np.array([cell.only != "train" and index >= self.schema.warm_up for cell in cells], np.bool_),
                 trained=np.array([cell.only != "test" for cell in cells], np.bool_),
             )
