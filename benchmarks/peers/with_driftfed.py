@@ -13,7 +13,13 @@ def measure(work: Workload) -> dict[str, object]:
     steps = [{str(c): (x[s, c], y[s, c]) for c in range(work.clients)} for s in range(work.steps)]
     stream = Stream.from_steps(steps, warm_up=1, scale=False)
     settings = {name: getattr(work, name) for name in ("batch", "local_steps", "optimizer", "lr", "rounds")}
-    settings |= {"model": f"mlp:{work.widths[1]}", "memory": 1, "restart_optimizer": True, "seeds": 1}
+    settings |= {
+        "model": f"mlp:{work.widths[1]}",
+        "memory": 1,
+        "restart_optimizer": True,
+        "weight_decay": 0,
+        "seeds": 1,
+    }
     compare(stream, "fedavg", **settings)
     start = time.perf_counter()
     results = compare(stream, "fedavg", **settings)

@@ -27,6 +27,7 @@ class Tally(NamedTuple):
 @entry()
 def _tally(probabilities: Floats, y: Ints, bounds: Ints, predicted: Ints, correct: Ints, sums: Floats) -> None:
     for cell in range(len(bounds) - 1):
+        product, log_loss, brier, miss = 1.0, 0.0, 0.0, 0.0
         for row in range(bounds[cell], bounds[cell + 1]):
             best, squares = 0, 0.0
             for c in range(probabilities.shape[1]):
@@ -36,9 +37,11 @@ def _tally(probabilities: Floats, y: Ints, bounds: Ints, predicted: Ints, correc
             true = float(probabilities[row, y[row]])
             predicted[row] = best
             correct[cell] += best == y[row]
-            sums[0, cell] -= math.log(LEAST_PROBABILITY if true < LEAST_PROBABILITY else true)
-            sums[1, cell] += squares - 2 * true + 1
-            sums[2, cell] += (1 - true) ** 2
+            brier, miss = brier + (squares - 2 * true + 1), miss + (1 - true) ** 2
+            product *= LEAST_PROBABILITY if true < LEAST_PROBABILITY else true
+            if product < 1e-280:  # one logarithm serves many rows
+                product, log_loss = 1.0, log_loss - math.log(product)
+        sums[0, cell], sums[1, cell], sums[2, cell] = log_loss - math.log(product), brier, miss
 
 
 def tally(probabilities: Floats, y: Ints, bounds: Ints) -> Tally:
@@ -58,7 +61,11 @@ def add_counts(probabilities: Floats, y: Ints, predicted: Ints, confusion: Ints,
             p = float(probabilities[row, c])
             rest = float(probabilities[row, 1 - c]) if probabilities.shape[1] == 2 else 1 - p
             place = (math.log(p / rest) / LOGIT_RANGE + 1) * BINS / 2 if rest > 0 else BINS
-            bins[c, int(c == y[row]), BINS - 1 if place >= BINS else int(place) if place > 0 else 0] += 1
+            own = BINS - 1 if place >= BINS else int(place) if place > 0 else 0
+            bins[c, int(c == y[row]), own] += 1
+            if probabilities.shape[1] == 2:  # the other logit is the opposite
+                bins[1, int(y[row] == 1), BINS - 1 - own] += 1
+                break
 
 
 def count_by_cell(codes: Ints, sizes: Ints, kinds: int) -> Ints:

@@ -11,7 +11,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba notices a change only in a cached function's own file, not in the files of those that it calls.
 # A digest of all of them in the function's name keeps stale machine code from being loaded.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_FILES = [Path(__file__), Path(__file__).with_name("batches.py"), *sorted(Path(__file__).parent.glob("dense/*.py"))]
+_SOURCES = b"".join(path.read_bytes() for path in _FILES)
 _STAMP = hashlib.blake2b(_SOURCES, digest_size=4).hexdigest()
 
 

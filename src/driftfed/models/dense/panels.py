@@ -1,7 +1,7 @@
 """The forward and backward pass of a network with one wide hidden layer and few classes: the usual kind.
 
 Here a hidden unit is a lane, so rows are used as they lie and gradients need no sums across lanes. The
-weights are rearranged into panels, one for each vector of hidden units: a vector for each input, one for the
+weights are rearranged into panels, one for each wide vector of hidden units: a vector for each input, one for the
 biases, padding up to a multiple of four, and a vector for each class. The classes' biases follow the last.
 """
 
@@ -14,20 +14,27 @@ from driftfed.models.compiling import inlined, inner
 from driftfed.models.dense.network import BLOCK, Flag, softmax
 from driftfed.models.dense.vectors import (
     LANES,
+    WIDE,
     Pointer,
     Vector,
     add_totals,
     fma,
+    fma_folded,
     load,
+    load_wide,
     maximum,
     shift,
     splat,
+    splat_wide,
     store,
     total,
     where_positive,
 )
 
 MOST_CLASSES = 16
+FEW_INPUTS = 4  # with fewer, hidden activations are cheaper to work out again than to fetch from the second cache
+
+Four = tuple[Vector, Vector, Vector, Vector]
 
 
 def suits(widths: tuple[int, ...]) -> bool:
@@ -38,38 +45,64 @@ def suits(widths: tuple[int, ...]) -> bool:
 def places(widths: tuple[int, ...]) -> Ints:
     """Where each weight of the flat vector lies among the panels."""
     inputs, hidden, classes = widths
-    wide, panels = _shape.py_func(widths)  # type: ignore[attr-defined]
-    units = np.arange(hidden) // LANES * (wide + classes) * LANES + np.arange(hidden) % LANES
-    first, second = units[:, None] + np.arange(inputs) * LANES, units + (wide + np.arange(classes)[:, None]) * LANES
-    biases = panels * (wide + classes) * LANES + np.arange(classes)
-    return np.concatenate([first.ravel(), units + inputs * LANES, second.ravel(), biases])
+    length, panels = _shape.py_func(widths)  # type: ignore[attr-defined]
+    units = np.arange(hidden) // WIDE * (length + classes) * WIDE + np.arange(hidden) % WIDE
+    first, second = units[:, None] + np.arange(inputs) * WIDE, units + (length + np.arange(classes)[:, None]) * WIDE
+    biases = panels * (length + classes) * WIDE + np.arange(classes)
+    return np.concatenate([first.ravel(), units + inputs * WIDE, second.ravel(), biases])
 
 
 def space_needed(widths: tuple[int, ...]) -> int:
     """Room for a block's class scores, their partial sums, its rows, and its hidden activations."""
-    wide, panels = _shape.py_func(widths)  # type: ignore[attr-defined]
-    return (widths[2] * (1 + LANES) + wide + (panels + 1) * LANES) * BLOCK
+    length, panels = _shape.py_func(widths)  # type: ignore[attr-defined]
+    return (widths[2] * (1 + LANES) + length + (panels + 1) * WIDE) * BLOCK
 
 
 @inner
 def _shape(widths: Any) -> tuple[int, int]:
     """The padded length of a row with its constant 1, and the number of panels."""
-    return (widths[0] + 4) // 4 * 4, (widths[1] + LANES - 1) // LANES
+    return (widths[0] + 4) // 4 * 4, (widths[1] + WIDE - 1) // WIDE
 
 
 @inlined
-def _products(
-    scalars: Pointer, across: int, along: int, vectors: Pointer, length: int
-) -> tuple[Vector, Vector, Vector, Vector]:
+def _products(scalars: Pointer, across: int, along: int, vectors: Pointer, length: int) -> Four:
     """For j from 0 to 3, the sum over k of ``scalars[j * across + k * along] * vectors[k]``."""
-    s0 = s1 = s2 = s3 = splat(0.0)
-    for k in range(length):
-        vector, column = load(vectors, k * LANES), shift(scalars, k * along)
-        s0 = fma(splat(column[0]), vector, s0)
-        s1 = fma(splat(column[across]), vector, s1)
-        s2 = fma(splat(column[2 * across]), vector, s2)
-        s3 = fma(splat(column[3 * across]), vector, s3)
+    vector = load_wide(vectors, 0)
+    s0, s1 = splat_wide(scalars[0]) * vector, splat_wide(scalars[across]) * vector
+    s2, s3 = splat_wide(scalars[2 * across]) * vector, splat_wide(scalars[3 * across]) * vector
+    for k in range(1, length):
+        vector, column = load_wide(vectors, k * WIDE), shift(scalars, k * along)
+        s0 = fma(splat_wide(column[0]), vector, s0)
+        s1 = fma(splat_wide(column[across]), vector, s1)
+        s2 = fma(splat_wide(column[2 * across]), vector, s2)
+        s3 = fma(splat_wide(column[3 * across]), vector, s3)
     return s0, s1, s2, s3
+
+
+@inlined
+def _hidden(rows: Pointer, length: int, w: Pointer, inputs: int) -> Four:
+    """One panel's activations on four rows."""
+    (h0, h1, h2, h3), zero = _products(rows, length, 1, w, inputs + 1), splat_wide(0.0)
+    return maximum(zero, h0), maximum(zero, h1), maximum(zero, h2), maximum(zero, h3)
+
+
+@inlined
+def _store_four(out: Pointer, four: Four) -> None:
+    store(out, 0, four[0])
+    store(out, WIDE, four[1])
+    store(out, 2 * WIDE, four[2])
+    store(out, 3 * WIDE, four[3])
+
+
+@inlined
+def _load_four(source: Pointer) -> Four:
+    return load_wide(source, 0), load_wide(source, WIDE), load_wide(source, 2 * WIDE), load_wide(source, 3 * WIDE)
+
+
+@inlined
+def _add_four(out: Pointer, four: Four) -> None:
+    old = _load_four(out)
+    _store_four(out, (old[0] + four[0], old[1] + four[1], old[2] + four[2], old[3] + four[3]))
 
 
 @inner
@@ -77,13 +110,13 @@ def forward(
     w: Pointer, widths: Pointer, x: Pointer, rows: Pointer, count: int, lanes: int, space: Pointer, keep: Flag
 ) -> Pointer:
     """Return where the probabilities of ``count`` rows are. ``keep`` says whether `backward` follows."""
-    (wide, panels), inputs, classes = _shape(widths), widths[0], widths[2]
-    samples, zero = (count + 3) // 4 * 4, splat(0.0)
+    (length, panels), inputs, classes = _shape(widths), widths[0], widths[2]
+    samples = (count + 3) // 4 * 4
     sums = shift(space, classes * BLOCK)
     block = shift(sums, classes * BLOCK * LANES)
-    hidden = shift(block, (wide + LANES) * BLOCK)
+    hidden = shift(block, (length + WIDE) * BLOCK)
     for sample in range(samples):
-        row, copy = shift(x, rows[sample if sample < count else 0] * inputs), shift(block, sample * wide)
+        row, copy = shift(x, rows[sample if sample < count else 0] * inputs), shift(block, sample * length)
         if inputs >= LANES:
             for i in range(0, inputs - LANES, LANES):
                 store(copy, i, load(row, i))
@@ -93,23 +126,19 @@ def forward(
                 copy[i] = row[i]
         copy[inputs] = 1  # the padding after it is never written, and stays 0
     for at in range(0, samples * classes * LANES, LANES):
-        store(sums, at, zero)
+        store(sums, at, splat(0.0))
     for _ in range(panels):
         for sample in range(0, samples, 4):
-            h0, h1, h2, h3 = _products(shift(block, sample * wide), wide, 1, w, inputs + 1)
-            h0, h1, h2, h3 = maximum(zero, h0), maximum(zero, h1), maximum(zero, h2), maximum(zero, h3)
-            if keep:
-                store(hidden, sample * LANES, h0)
-                store(hidden, (sample + 1) * LANES, h1)
-                store(hidden, (sample + 2) * LANES, h2)
-                store(hidden, (sample + 3) * LANES, h3)
+            four = h0, h1, h2, h3 = _hidden(shift(block, sample * length), length, w, inputs)
+            if keep and inputs >= FEW_INPUTS:
+                _store_four(shift(hidden, sample * WIDE), four)
             for c in range(classes):
-                out, own = load(w, (wide + c) * LANES), shift(sums, (sample * classes + 4 * c) * LANES)
-                store(own, 0, fma(h0, out, load(own, 0)))
-                store(own, LANES, fma(h1, out, load(own, LANES)))
-                store(own, 2 * LANES, fma(h2, out, load(own, 2 * LANES)))
-                store(own, 3 * LANES, fma(h3, out, load(own, 3 * LANES)))
-        w, hidden = shift(w, (wide + classes) * LANES), shift(hidden, samples * LANES)
+                out, own = load_wide(w, (length + c) * WIDE), shift(sums, (sample * classes + 4 * c) * LANES)
+                store(own, 0, fma_folded(h0, out, load(own, 0)))
+                store(own, LANES, fma_folded(h1, out, load(own, LANES)))
+                store(own, 2 * LANES, fma_folded(h2, out, load(own, 2 * LANES)))
+                store(own, 3 * LANES, fma_folded(h3, out, load(own, 3 * LANES)))
+        w, hidden = shift(w, (length + classes) * WIDE), shift(hidden, samples * WIDE)
     for c in range(classes):
         for lane in range(0, lanes, LANES):
             store(space, c * lanes + lane, splat(w[c]))
@@ -124,36 +153,31 @@ def forward(
 @inner
 def backward(w: Pointer, gradient: Pointer, widths: Pointer, count: int, lanes: int, delta: Pointer) -> None:
     """Add a block's gradient, given that of the class scores in ``delta``, where `forward` left them."""
-    (wide, panels), classes, samples = _shape(widths), widths[2], (count + 3) // 4 * 4
+    (length, panels), inputs, classes, samples = _shape(widths), widths[0], widths[2], (count + 3) // 4 * 4
     block = shift(delta, classes * (1 + LANES) * BLOCK)
-    errors = shift(block, wide * BLOCK)
-    hidden = shift(errors, LANES * BLOCK)
+    errors = shift(block, length * BLOCK)
+    hidden = shift(errors, WIDE * BLOCK)
     for _ in range(panels):
         for sample in range(0, samples, 4):
-            e0, e1, e2, e3 = _products(shift(delta, sample), 1, lanes, shift(w, wide * LANES), classes)
-            own, gates = shift(errors, sample * LANES), shift(hidden, sample * LANES)
-            store(own, 0, where_positive(load(gates, 0), e0))
-            store(own, LANES, where_positive(load(gates, LANES), e1))
-            store(own, 2 * LANES, where_positive(load(gates, 2 * LANES), e2))
-            store(own, 3 * LANES, where_positive(load(gates, 3 * LANES), e3))
-        for i in range(0, wide, 4):
-            g0, g1, g2, g3 = _products(shift(block, i), 1, wide, errors, count)
-            own = shift(gradient, i * LANES)
-            store(own, 0, load(own, 0) + g0)
-            store(own, LANES, load(own, LANES) + g1)
-            store(own, 2 * LANES, load(own, 2 * LANES) + g2)
-            store(own, 3 * LANES, load(own, 3 * LANES) + g3)
-        for c in range(classes):
-            g0 = g1 = g2 = g3 = splat(0.0)
+            if inputs < FEW_INPUTS:
+                _store_four(shift(hidden, sample * WIDE), _hidden(shift(block, sample * length), length, w, inputs))
+            e0, e1, e2, e3 = _products(shift(delta, sample), 1, lanes, shift(w, length * WIDE), classes)
+            h0, h1, h2, h3 = _load_four(shift(hidden, sample * WIDE))
+            gated = where_positive(h0, e0), where_positive(h1, e1), where_positive(h2, e2), where_positive(h3, e3)
+            _store_four(shift(errors, sample * WIDE), gated)
+        for i in range(0, length, 4):
+            _add_four(shift(gradient, i * WIDE), _products(shift(block, i), 1, length, errors, count))
+        for c in range(0, classes - 3, 4):
+            _add_four(shift(gradient, (length + c) * WIDE), _products(shift(delta, c * lanes), lanes, 1, hidden, count))
+        for c in range(classes - classes % 4, classes):
+            g0 = g1 = g2 = g3 = splat_wide(0.0)
             for sample in range(0, samples, 4):
-                own, gates = shift(delta, c * lanes + sample), shift(hidden, sample * LANES)
-                g0 = fma(splat(own[0]), load(gates, 0), g0)
-                g1 = fma(splat(own[1]), load(gates, LANES), g1)
-                g2 = fma(splat(own[2]), load(gates, 2 * LANES), g2)
-                g3 = fma(splat(own[3]), load(gates, 3 * LANES), g3)
-            store(gradient, (wide + c) * LANES, load(gradient, (wide + c) * LANES) + ((g0 + g1) + (g2 + g3)))
-        w, gradient = shift(w, (wide + classes) * LANES), shift(gradient, (wide + classes) * LANES)
-        hidden = shift(hidden, samples * LANES)
+                own, (h0, h1, h2, h3) = shift(delta, c * lanes + sample), _load_four(shift(hidden, sample * WIDE))
+                g0, g1 = fma(splat_wide(own[0]), h0, g0), fma(splat_wide(own[1]), h1, g1)
+                g2, g3 = fma(splat_wide(own[2]), h2, g2), fma(splat_wide(own[3]), h3, g3)
+            store(gradient, (length + c) * WIDE, load_wide(gradient, (length + c) * WIDE) + ((g0 + g1) + (g2 + g3)))
+        w, gradient = shift(w, (length + classes) * WIDE), shift(gradient, (length + classes) * WIDE)
+        hidden = shift(hidden, samples * WIDE * (inputs >= FEW_INPUTS))
     for c in range(classes):
         bias = splat(0.0)
         for lane in range(0, lanes, LANES):

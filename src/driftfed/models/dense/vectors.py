@@ -1,4 +1,4 @@
-"""A vector of 16 floats, and raw pointers, for compiled code.
+"""Vectors of floats, and raw pointers, for compiled code.
 
 Spelling the vectors out keeps accumulators in registers and fixes the order of every sum, neither of
 which the auto-vectoriser promises. LLVM splits a vector into whatever registers the processor has.
@@ -9,12 +9,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+# A wide vector fills two registers, so that four of them keep both multipliers busy.
+WIDE = 2 * LANES if binding.get_host_cpu_features().get("avx512f") else LANES
 
 Pointer = Any
 Vector = Any
@@ -25,21 +27,22 @@ _INTS = ir.VectorType(_INT, LANES)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(name="driftfed_vector")
+    def __init__(self, lanes: int) -> None:
+        super().__init__(name=f"driftfed_vector_{lanes}")
+        self.lanes = lanes
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, ir.VectorType(ir.FloatType(), numba_type.lanes))
 
 
-_vector = _VectorType()
+_vector, _wide = _VectorType(LANES), _VectorType(WIDE)
 _pointer = types.CPointer(types.float32)
 
 
-def _primitive(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+def _primitive(*signatures: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make ``emit(builder, *values)``, which writes LLVM instructions, callable from compiled code."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
@@ -50,22 +53,26 @@ def _primitive(signature: Any) -> Callable[[Callable[..., Any]], Any]:
             result = emit(builder, *values)
             return context.get_dummy_value() if result is None else result
 
+        def fitting(*given: Any) -> Any:
+            return next((each for each in signatures if each.args[-1] == given[-1]), signatures[0])
+
         typers = {
-            1: lambda a: signature,
-            2: lambda a, b: signature,
-            3: lambda a, b, c: signature,
-            5: lambda a, b, c, d, e: signature,
+            1: lambda a: fitting(a),
+            2: lambda a, b: fitting(b),
+            3: lambda a, b, c: fitting(c),
+            5: lambda a, b, c, d, e: fitting(e),
         }
-        type_callable(stub)(lambda _: typers[len(signature.args)])
-        lower_builtin(stub, *signature.args)(lower)
+        type_callable(stub)(lambda _: typers[len(signatures[0].args)])
+        for signature in dict.fromkeys(signatures):
+            lower_builtin(stub, *signature.args)(lower)
         return stub
 
     return decorate
 
 
 def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _vector if a == b == _vector else None)
-    lower_builtin(function, _vector, _vector)(lambda _, builder, __, ab: getattr(builder, instruction)(*ab))
+    type_callable(function)(lambda _: lambda a, b: a if a == b and isinstance(a, _VectorType) else None)
+    lower_builtin(function, _VectorType, _VectorType)(lambda _, builder, __, ab: getattr(builder, instruction)(*ab))
 
 
 _define_operator(operator.add, "fadd")
@@ -75,8 +82,9 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    floats = vectors[0].type
+    kind = ir.FunctionType(floats, [floats] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{floats.count}f32")
     return builder.call(function, vectors)
 
 
@@ -111,26 +119,53 @@ def shift(_: Any, pointer: Any, entries: Any) -> Any:
     return pointer(pointer, types.intp), lambda _, builder, __, values: builder.gep(values[0], [values[1]])
 
 
-@_primitive(_vector(_pointer, types.intp))
-def load(builder: Any, pointer: Any, at: Any) -> Any:
+def _load(builder: Any, pointer: Any, at: Any, lanes: int) -> Any:
     # Loops over vectors are short and already wide. Unrolling them costs time to run and to compile.
     builder.function.attributes.add("optsize")
-    return builder.load(builder.bitcast(builder.gep(pointer, [at]), _FLOATS.as_pointer()), align=4)
+    floats = ir.VectorType(ir.FloatType(), lanes)
+    return builder.load(builder.bitcast(builder.gep(pointer, [at]), floats.as_pointer()), align=4)
 
 
-@_primitive(types.none(_pointer, types.intp, _vector))
+def _splat(builder: Any, number: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.Constant(_FLOATS, None), number, _INT(0))
+    return _pick(builder, first, first, [0] * lanes)
+
+
+@_primitive(_vector(_pointer, types.intp))
+def load(builder: Any, pointer: Any, at: Any) -> Any:
+    return _load(builder, pointer, at, LANES)
+
+
+@_primitive(_wide(_pointer, types.intp))
+def load_wide(builder: Any, pointer: Any, at: Any) -> Any:
+    return _load(builder, pointer, at, WIDE)
+
+
+@_primitive(*(types.none(_pointer, types.intp, v) for v in (_vector, _wide)))
 def store(builder: Any, pointer: Any, at: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(builder.gep(pointer, [at]), _FLOATS.as_pointer()), align=4)
+    builder.store(vector, builder.bitcast(builder.gep(pointer, [at]), vector.type.as_pointer()), align=4)
 
 
 @_primitive(_vector(types.float32))
 def splat(builder: Any, number: Any) -> Any:
     """The number in every lane."""
-    first = builder.insert_element(ir.Constant(_FLOATS, None), number, _INT(0))
-    return _pick(builder, first, first, [0] * LANES)
+    return _splat(builder, number, LANES)
 
 
-@_primitive(_vector(_vector, _vector, _vector))
+@_primitive(_wide(types.float32))
+def splat_wide(builder: Any, number: Any) -> Any:
+    return _splat(builder, number, WIDE)
+
+
+@_primitive(_vector(_wide, _wide, _vector))
+def fma_folded(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """``c`` plus each half of the wide product ``a * b``."""
+    for half in (range(start, start + LANES) for start in range(0, WIDE, LANES)):
+        c = _call(builder, "fmuladd", _pick(builder, a, a, half), _pick(builder, b, b, half), c)
+    return c
+
+
+@_primitive(*(v(v, v, v) for v in (_vector, _wide)))
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``."""
     return _call(builder, "fmuladd", a, b, c)
@@ -141,16 +176,16 @@ def sqrt(builder: Any, vector: Any) -> Any:
     return _call(builder, "sqrt", vector)
 
 
-@_primitive(_vector(_vector, _vector))
+@_primitive(*(v(v, v) for v in (_vector, _wide)))
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     """The greater in each lane; ``b`` where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_primitive(_vector(_vector, _vector))
+@_primitive(*(v(v, v) for v in (_vector, _wide)))
 def where_positive(builder: Any, gate: Any, vector: Any) -> Any:
     """The vector, with zero in the lanes where the gate is not above zero."""
-    zero = ir.Constant(_FLOATS, None)
+    zero = ir.Constant(vector.type, None)
     return builder.select(builder.fcmp_ordered(">", gate, zero), vector, zero)
 
 
