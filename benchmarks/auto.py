@@ -14,7 +14,7 @@ from driftfed import compare
 from driftfed.strategies import Auto
 from driftfed.studies.reading import interval, percent, values
 
-PARTS = ("concepts", "regrouping", "head start", "latest", "mean", "recent", "shared", "own")
+PARTS = ("concepts", "regrouping", "head start", "latest", "mean", "recent", "shared", "faded", "own")
 STREAMS = ("rain", "electricity", "bursts", "frequency", "correlation")
 LASTING = 10  # steps
 

@@ -1,6 +1,7 @@
 """The examples in the manual run, in the order in which each page gives them."""
 
 import re
+import runpy
 import shlex
 import sys
 import types
@@ -41,3 +42,8 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_example_strategy_passes_the_checks(cli):
     assert len(check_strategy(f"{ROOT}/examples/fresh_or_stale.py:FreshOrStale")) == 5
+
+
+def test_the_reference_is_that_of_this_code():
+    for page, write in runpy.run_path(ROOT / "docs/reference/write.py")["PAGES"].items():
+        assert (ROOT / "docs/reference" / page).read_text(encoding="utf-8") == write(), "run docs/reference/write.py"

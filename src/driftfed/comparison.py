@@ -12,6 +12,7 @@ from typing import Any
 from driftfed.drift.detectors import find_detector
 from driftfed.errors import DataWarning, InputError
 from driftfed.federation.settings import Training
+from driftfed.limits import check_fits
 from driftfed.models.architectures import GivenModel, parse_model
 from driftfed.models.building import lowered
 from driftfed.report.conclusion import unstable_training
@@ -32,6 +33,7 @@ Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
 
 DEFAULT_MODEL, DEFAULT_SEEDS = "mlp:32", 3
 MAX_SEEDS = 10_000
+_SCORE_BYTES = 150  # that one cell of one run takes, with its counts of classes
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ def plan(
         metric=find_metric(metric, schema),
         detector=watcher.spec if watcher else None,
     )
+    cells = min(schema.rows, schema.steps * len(schema.clients)) * len(labelled) * len(manifest.seeds)
+    check_fits(_SCORE_BYTES * cells, "The scores", "Use longer steps, or fewer clients, seeds or strategies.")
     trained, source, device = lowered(architecture, source, device)
     runs = [
         Run(source, s, label, trained, settings, seed, watcher, device)

@@ -32,6 +32,7 @@ SAVED = {
     "upper-case header": (CSV[: CSV.index("\n")].upper() + CSV[CSV.index("\n") :]).encode(),
     "missing as words": TABLE.write_csv(null_value="N/A").encode(),
     "trailing minus": re.sub(r",-([\d.]+)", r",\1-", CSV).encode(),
+    "a dot after a name": CSV.replace("yes", "Yes.", 3).encode(),
     "day first": TABLE.write_csv(date_format="%d/%m/%Y").encode(),
     "month names": TABLE.write_csv(date_format="%d %B %Y").encode(),
 }
@@ -66,6 +67,13 @@ def test_each_file_can_be_a_client(tmp_path):
         part.write_csv(tmp_path / f"{site}.csv")
     stream = Stream.from_table(tmp_path, **SITE_OPTIONS | {"client": None, "client_per_file": True})
     assert samples_of(stream) == samples_of(CLEAN)
+
+
+def test_a_spreadsheets_day_numbers_are_dates_on_request():
+    serial = TABLE.with_columns(pl.col("date").cast(pl.Int32) + 25569)  # 1970 starts on day 25569
+    with pytest.raises(InputError, match="or excel"):
+        Stream.from_table(serial, **SITE_OPTIONS)
+    assert samples_of(Stream.from_table(serial, **SITE_OPTIONS, time_format="excel")) == samples_of(CLEAN)
 
 
 def with_line(number, line):
@@ -111,3 +119,18 @@ def test_a_row_of_totals_is_reported_and_is_no_client(tmp_path):
     stream = Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)
     assert (stream.schema.clients, stream.schema.unplaced) == (CLEAN.schema.clients, 1)
     assert samples_of(stream) == samples_of(CLEAN)
+
+
+def test_a_long_file_is_read_in_chunks_and_loses_no_spelling(tmp_path, monkeypatch):
+    row = pl.int_range(pl.len())
+    table = TABLE.with_columns(
+        site=pl.when(row < 200).then((row % 2 + 7).cast(pl.String)).otherwise(pl.lit("007")),
+        load=pl.when(row < 250).then(row.cast(pl.String)).otherwise(pl.col("load").cast(pl.String)),
+        count=pl.when(row % 9 > 0).then(row**2),
+    )
+    table.write_csv(tmp_path / "t.csv")
+    whole = Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)
+    monkeypatch.setattr("driftfed.streams.readers.delimited._CHUNK_CHARACTERS", 700)
+    assert read_delimited("t", table.write_csv(), None, "fault").frame["count"].dtype == pl.Int32
+    assert samples_of(Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)) == samples_of(whole)
+    assert set(whole.schema.clients) == {"007", "7", "8"}

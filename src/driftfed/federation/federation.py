@@ -15,6 +15,7 @@ from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
 from driftfed.federation.settings import Training
 from driftfed.federation.simulator import Clients, Rounds, Wanted
 from driftfed.federation.tasks import Tasks, split
+from driftfed.limits import check_fits
 from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Layer, Trained
 from driftfed.randomness import digest, generator, mixed
@@ -214,6 +215,7 @@ class Federation:
         first_round = np.array([self._rounds_done.get(key, 0) for key in keys], np.int64)
         self._rounds_done.update(zip(keys, (first_round + rounds).tolist(), strict=True))
         tasks = split(jobs, len(self.clients))
+        _check_length(tasks, rounds, settings)
         active = self._taking_part(np.arange(rounds)[:, None] + first_round[tasks.jobs], tasks.clients)
         active |= np.array([job.everyone for job in jobs])[tasks.jobs]
         trained = self._clients.train(Rounds(tasks, active, jobs, settings, first_round, wants_local))
@@ -243,6 +245,14 @@ class Federation:
             lots = mixed(tokens[holders], digest(self._setting.seed, "participation", self.step, number))
             row[holders[np.argsort(lots)[:count]]] = True
         return drawn[numbers - first, clients]
+
+
+def _check_length(tasks: Tasks, rounds: int, settings: Sequence[LocalTraining]) -> None:
+    """Who takes part in each round, and the rows of one client's round, are listed in advance."""
+    check_fits(8 * rounds * len(tasks.jobs), "The list of a step's rounds", "Lower --rounds.")
+    held = int(np.add.reduceat(tasks.cells.samples, tasks.cell_bounds[:-1]).max(initial=0))
+    rows = max(own.epochs * held if own.epochs else own.local_steps * min(own.batch, held) for own in settings)
+    check_fits(8 * rows, "The list of a round's batches", "Lower --local-steps or --epochs.")
 
 
 def _checked_cells(cells: Cells) -> Cells:

@@ -9,6 +9,7 @@ from driftfed.arrays import Floats, Ints, bounds_of, rows_of, run_bounds
 from driftfed.errors import InputError
 from driftfed.federation.cells import NO_CELLS, Cells
 from driftfed.federation.settings import Training
+from driftfed.limits import check_fits
 from driftfed.randomness import digest, mixed
 from driftfed.streams.steps import Step
 
@@ -109,6 +110,7 @@ class Memory:
     def _make_room(self, more: int) -> None:
         rows = rows_of(self._starts, self.cells.samples)
         room = (len(rows) + more) * 3 // 2
+        check_fits(4 * room * self.x.shape[1], "The clients' samples", "Lower --memory or --memory-samples.")
         x, y = np.empty((room, self.x.shape[1]), np.float32), np.empty(room, np.int32)
         np.take(self.x, rows, axis=0, out=x[: len(rows)], mode="clip")
         y[: len(rows)], self._lots = self.y[rows], np.pad(self._lots[rows], (0, room - len(rows)))

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
@@ -153,6 +154,8 @@ def _spread(
         count, context=context, initializer=_start, initargs=(parcel, news, os.getpid()), env=limits
     )
     try:
+        # loky takes a worker that holds a large model for one that leaks. It restarts it, and no run is lost.
+        warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while")
         futures = [executor.submit(_work, position) for position in range(len(runs))]
         pending = set(futures)
         while pending:

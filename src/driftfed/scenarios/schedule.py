@@ -12,7 +12,7 @@ from pydantic import Field
 from driftfed.arrays import Flags, Floats, Ints
 from driftfed.errors import InputError, unknown
 from driftfed.streams.names import name_of
-from driftfed.streams.schema import MAX_CLIENTS, MAX_STEPS
+from driftfed.streams.schema import MAX_CELLS, MAX_CLIENTS, MAX_STEPS
 from driftfed.validated import Count, Validated
 
 Speed = Literal["abrupt", "gradual", "incremental"]
@@ -122,6 +122,8 @@ class Schedule:
         self.clients = client_names(clients)
         if not isinstance(steps, int | np.integer) or not 2 <= steps <= MAX_STEPS:
             raise InputError(f"A schedule has 2 to {MAX_STEPS:,} steps, not {steps!r}.")
+        if (cells := int(steps) * len(self.clients)) > MAX_CELLS:
+            raise InputError(f"These steps and clients make {cells:,} cells; the limit is {MAX_CELLS:,}.")
         self.steps, self.changes, self.absences = int(steps), tuple(changes), tuple(absences)
         if not all(isinstance(c, Change) for c in self.changes) or not all(
             isinstance(a, Absence) for a in self.absences

@@ -10,6 +10,7 @@ import numpy as np
 
 from driftfed.arrays import Floats, Ints
 from driftfed.errors import InputError
+from driftfed.limits import check_fits
 from driftfed.models.dense import panels, rounds
 from driftfed.models.dense.machine import single_threaded_blas
 from driftfed.models.dense.network import BLAS_WEIGHTS, BLOCK
@@ -22,6 +23,7 @@ MAX_WEIGHTS = 100_000_000
 
 def _zeros(rows: int, columns: int) -> Floats:
     """A float32 matrix that starts on a cache line, so that threads share none and vectors straddle none."""
+    check_fits(4 * rows * columns, "The clients' weights and optimisers", "Shrink --model, or use fewer clients.")
     buffer = np.zeros(rows * columns + LANES, np.float32)
     start = -buffer.ctypes.data % 64 // 4
     return buffer[start : start + rows * columns].reshape(rows, columns)

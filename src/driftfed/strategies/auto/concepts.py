@@ -31,7 +31,7 @@ class Concepts:
         self.number, self.opened = grown(notes, "number", (SLOTS,), NOBODY), notes.get("opened", 0)
         self.age, self.last_used = grown(notes, "age", (SLOTS,), 0), grown(notes, "last_used", (SLOTS,), 0)
         self.trial, self.failed = grown(notes, "trial", (SLOTS,), 0), notes.get("failed", 0)  # tests left, trials lost
-        self.commonest = notes.get("commonest", 0)
+        self.commonest, self.steps = notes.get("commonest", 0), notes.get("steps", -1) + 1
         self.slot = grown(notes, "slot", (len(federation.clients),), self.commonest)
         self.duels = grown(notes, "duels", (len(federation.clients), SLOTS, 2))  # each other concept against its own
         self.bouts = grown(notes, "bouts", (SLOTS, SLOTS, 3))  # likewise over a concept's clients, and their samples

@@ -8,13 +8,13 @@ from scipy.optimize import nnls
 from driftfed.arrays import Flags, Floats, Ints
 from driftfed.strategies.auto.books import grown
 
-ROLES = ("latest", "mean", "recent", "shared", "own")
-LATEST, MEAN, RECENT, SHARED, OWN = range(len(ROLES))
+ROLES = ("latest", "mean", "recent", "shared", "own", "faded")
+LATEST, MEAN, RECENT, SHARED, OWN, FADED = range(len(ROLES))
 
 _OWN_FADING, _FLEET_FADING = 0.9, 0.95  # per step
 _BORROWED = 1000  # the fleet's experience counts as so many of a client's own samples
 _RIDGE = 1e-3  # shares the weight out among models that are alike
-_NEEDED = 0.01  # the rise in the Brier score that makes a role worth its full training
+_NEEDED, _MOVING = 0.004, 0.02  # rises in the Brier score that make a role, or the two newest, worth full training
 
 
 def best_mixtures(products: Floats, barred: Flags) -> Floats:
@@ -39,8 +39,8 @@ class Stacking:
         self.barred = barred
         self.own = grown(notes, "own", (clients, len(ROLES), len(ROLES)))
         self.moved = grown(notes, "moved", (clients,), 1)
-        # Until more is known the roles are alike, but the model of all concepts is no use to a client that has moved.
-        start = 0.2 + 0.02 * np.array([np.eye(len(ROLES)), np.diag([1, 1, 4, 400, 4])])
+        # Until more is known the roles are alike, but a model of all concepts is no use to a client that has moved.
+        start = 0.2 + 0.02 * np.array([np.eye(len(ROLES)), np.diag([1, 1, 4, 400, 4, 400])])
         self.means, self.counts = notes.get("means", start).copy(), notes.get("counts", np.array([1.0, 100.0])).copy()
 
     def add(self, clients: Ints, products: Floats, samples: Ints) -> None:
@@ -59,10 +59,19 @@ class Stacking:
         """Each client's weight for each role."""
         return best_mixtures(self.own + _BORROWED * self.means[self.moved], self.barred)
 
+    def is_moving(self) -> bool:
+        """Whether the fleet's mixture is much worse with neither of the models that favour the newest cells."""
+        both = np.isin(np.arange(len(ROLES)), [RECENT, FADED])
+        return bool(self._losses(self.means[0], both[None])[0] > _MOVING)
+
     def needed(self, clients: Ints | None = None) -> Flags:
-        """For each role, whether the best mixture for these clients, or the fleet, is clearly worse without it."""
+        """For each role, whether the best mixture for these clients, or the fleet, is worse without it."""
         products = self.means[0] if clients is None else self.own[clients].sum(axis=0)
-        without = np.eye(len(ROLES) + 1, len(ROLES), dtype=np.bool_)
-        weights = best_mixtures(np.tile(products, (len(without), 1, 1)), without | self.barred)
+        return self._losses(products, np.eye(len(ROLES), dtype=np.bool_)) > _NEEDED
+
+    def _losses(self, products: Floats, without: Flags) -> Floats:
+        """For each set of roles, the share by which the least Brier score rises without them."""
+        barred = np.vstack([without | self.barred, self.barred])
+        weights = best_mixtures(np.tile(products, (len(barred), 1, 1)), barred)
         scores = np.einsum("ri,ij,rj->r", weights, products, weights)
-        return scores[:-1] > scores[-1] * (1 + _NEEDED)
+        return scores[:-1] / max(scores[-1], 1e-12) - 1

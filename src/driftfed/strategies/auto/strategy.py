@@ -14,8 +14,8 @@ from driftfed.strategies.auto.alarms import Alarm, Alarms
 from driftfed.strategies.auto.books import grown
 from driftfed.strategies.auto.concepts import SLOTS, Concepts
 from driftfed.strategies.auto.grouping import groups_of
-from driftfed.strategies.auto.stacking import LATEST, MEAN, OWN, RECENT, ROLES, Stacking
-from driftfed.strategies.auto.training import SHARED_KEY
+from driftfed.strategies.auto.stacking import FADED, LATEST, MEAN, OWN, RECENT, ROLES, Stacking
+from driftfed.strategies.auto.training import FADED_KEY, SHARED_KEY
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.personal import own_keys
 
@@ -28,8 +28,8 @@ class Auto(Strategy):
     """Nothing to tune: tests decide which clients share a concept, and each client mixes the models that serve it.
 
     A client whose errors rise goes to a concept that fits it better, or opens a new one, which must then prove
-    itself or be merged away. It predicts with the best mixture of five models: its concept's latest weights and
-    their running mean, one on its concept's newest cells, one on all cells, and its own.
+    itself or be merged away. It predicts with the best mixture of six models: its concept's latest weights and
+    their running mean, one on its concept's newest cells, two that all clients share, and its own.
 
     Parameters
     ----------
@@ -162,6 +162,9 @@ class _Step:
 
     def train(self) -> None:
         needed = self._stacking.needed() | (np.arange(len(ROLES)) == LATEST)
+        needed[[RECENT, FADED]] |= self._stacking.is_moving()
+        needed[FADED] |= self.concepts.steps < training.AUDITION
+        needed &= ~self._stacking.barred | (np.arange(len(ROLES)) == LATEST)
         self._credit += (
             np.where(needed, 1, training.RESTING * ~self._stacking.barred) * self._federation.training.rounds
         )
@@ -179,7 +182,9 @@ class _Step:
             for s in self.concepts.live
         }
         pairs = zip(clients.tolist(), self.concepts.slot[clients].tolist(), strict=True)
-        return [[*shared[s], self._keys[c] if self._keys[c] in self._pool else shared[s][MEAN]] for c, s in pairs]
+        return [
+            [*shared[s], self._keys[c] if self._keys[c] in self._pool else shared[s][MEAN], FADED_KEY] for c, s in pairs
+        ]
 
     def state(self) -> State:
         clients, concepts = np.arange(len(self._keys)), self.concepts

@@ -1,6 +1,7 @@
 """CSV, TSV and their kin: finding the separator and the header, and reading every field as text."""
 
 import csv
+import functools
 import io
 import itertools
 import re
@@ -17,8 +18,9 @@ from driftfed.streams.readers.table import Part, check_names
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier: commas also occur inside numbers
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 4_000_000
-_TITLE_ROWS = 50
+TITLE_ROWS = 50
 _CHUNK_ROWS = 20_000
+_CHUNK_CHARACTERS = 32_000_000
 _VALUE = re.compile(r"[-+\u2212$€£(]?\.?\d[\d\s.,:/'+\-eETZ%)]*")  # a number or a date
 _ABSENT = frozenset(["", "na", "n/a", "nan", "null", "none", "?", "-"])
 
@@ -41,10 +43,10 @@ def _rows(source: str, text: str, separator: str, first_line: int = 1, strict: b
             ) from None
 
 
-def _sample(source: str, text: str) -> tuple[str, int, list[Row]]:
+def _sample(source: str, text: str, separators: str) -> tuple[str, int, list[Row]]:
     """The separator that splits the greatest share of the rows, their commonest width, and the first rows."""
     best: tuple[float, str, int, list[Row]] | None = None
-    for separator in _SEPARATORS:
+    for separator in separators:
         rows = list(itertools.islice(_rows(source, text[:_SAMPLE_CHARACTERS], separator, strict=False), _SAMPLE_ROWS))
         widths = Counter(len(fields) for _, fields in rows if len(fields) > 1)
         if widths and (best is None or widths.total() / len(rows) > best[0]):
@@ -57,7 +59,7 @@ def _sample(source: str, text: str) -> tuple[str, int, list[Row]]:
 
 def _first_row(rows: list[Row], width: int, label: str) -> tuple[int, bool]:
     """Where the table starts below any title, and whether the label's name shows that row to be a header."""
-    filled = [[folded(field) for field in fields if field.strip()] for _, fields in rows[:_TITLE_ROWS]]
+    filled = [[folded(field) for field in fields if field.strip()] for _, fields in rows[:TITLE_ROWS]]
     if not _VALUE.fullmatch(label):
         names = {folded(label), folded(re.split("[<>]", label)[0])}
         most = max(map(len, filled))
@@ -102,6 +104,29 @@ def _read_regular(body: str, separator: str, names: list[str]) -> pl.DataFrame |
     return frame if frame.height == lines and not frame.select(blank.any()).item() else None
 
 
+def _compact(text: pl.Series) -> pl.Series:
+    """Whole numbers in place of their text, where that loses no spelling. Text takes 16 bytes a field."""
+    numbers = text.cast(pl.Int32, strict=False)
+    if numbers.null_count() == text.null_count() and numbers.cast(pl.String).equals(text):
+        return numbers.shrink_dtype()
+    return text
+
+
+def _read_in_chunks(text: str, start: int, separator: str, names: list[str]) -> pl.DataFrame | None:
+    """As `_read_regular`, from this character on, without a copy of all of a long text."""
+    frames, end = [], len(text)
+    while end > start and text[end - 1] == "\n":
+        end -= 1
+    is_long = end - start > _CHUNK_CHARACTERS
+    while start < end:
+        stop = found if (found := text.find("\n", start + _CHUNK_CHARACTERS, end)) > 0 else end
+        if (frame := _read_regular(text[start:stop], separator, names)) is None:
+            return None
+        frames.append(pl.DataFrame([_compact(column) for column in frame]) if is_long else frame)
+        start = stop + 1
+    return pl.concat(frames, how="vertical_relaxed") if frames else None
+
+
 def _read_irregular(source: str, rows: Iterator[Row], names: list[str], needed: int) -> tuple[pl.DataFrame, list[int]]:
     """Read row by row. A row may fall short only of unnamed columns, and run over only with empty fields."""
     schema = dict.fromkeys(names, pl.String)
@@ -118,9 +143,9 @@ def _read_irregular(source: str, rows: Iterator[Row], names: list[str], needed: 
     return pl.concat(frames), lines
 
 
-def read_delimited(source: str, text: str, header: bool | None, label: str) -> Part:
+def read_delimited(source: str, text: str, header: bool | None, label: str, separators: str = _SEPARATORS) -> Part:
     """Read delimited text. Columns with no name are called ``column_0``, ``column_1`` and so on."""
-    separator, width, rows = _sample(source, text)
+    separator, width, rows = _sample(source, text, separators)
     start, named = _first_row(rows, width, label)
     (line, first), below = rows[start], rows[start + 1 :]
     notes = [f"{source}: the table starts at line {line}; the text above it is skipped."] if start else []
@@ -133,14 +158,14 @@ def read_delimited(source: str, text: str, header: bool | None, label: str) -> P
         return Part(source, pl.DataFrame(schema=dict.fromkeys(names, pl.String)))
 
     line = below[0][0] if header else line
-    body = text.split("\n", line - 1)[-1].rstrip("\n")
+    start = functools.reduce(lambda at, _: text.index("\n", at) + 1, range(line - 1), 0)
     needed = max(position for position, field in enumerate(first) if field.strip()) + 1
-    if (frame := _read_regular(body, separator, names)) is not None:
+    if (frame := _read_in_chunks(text, start, separator, names)) is not None:
         lines = np.arange(line, line + frame.height)
     else:
         least = needed if header else len(names)
-        frame, numbers = _read_irregular(source, _rows(source, body, separator, line), names, least)
+        frame, numbers = _read_irregular(source, _rows(source, text[start:], separator, line), names, least)
         lines = np.array(numbers, np.int64)
-    while frame.width > needed and (frame[:, -1].str.strip_chars().fill_null("") == "").all():
+    while frame.width > needed and (frame[:, -1].cast(pl.String).str.strip_chars().fill_null("") == "").all():
         frame = frame[:, :-1]  # what a separator at the end of each line leaves
     return Part(source, frame, lines, tuple(notes))

@@ -64,7 +64,7 @@ def _from_fields(values: Values, fields: list[pl.Series]) -> pl.Series:
         raise InputError(
             f"--time {listing(field.name for field in fields)} holds numbers that are not years, so a --step in "
             "time does not apply. Give --step ROWS, or no --step if the number is the step itself, or a "
-            "--time-format such as %s for seconds since 1970."
+            "--time-format: %s for seconds since 1970, or excel for a spreadsheet's day numbers."
         )
     frame = pl.DataFrame(fields)
     rest = [pl.lit(text) for text in ("", "01", "01", "00", "00", "00")[len(fields) :]]

@@ -21,6 +21,7 @@ _FORMATS = ["%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%
 _FORMATS += ["%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y", "%b-%Y", "%Y-%b"]
 _MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
 _EPOCH = datetime(1970, 1, 1)
+_COUNTS = {"%s": (_EPOCH, 1), "excel": (datetime(1899, 12, 30), 86_400)}  # the origin, and the unit in seconds
 
 
 def _hyphenated(date: str) -> str:
@@ -30,7 +31,11 @@ def _hyphenated(date: str) -> str:
 
 
 def _microseconds(text: str, pattern: str) -> int:
-    moment = _EPOCH + timedelta(seconds=float(text)) if pattern == "%s" else datetime.strptime(text, pattern)
+    if pattern in _COUNTS:
+        origin, seconds = _COUNTS[pattern]
+        moment = origin + timedelta(seconds=round(float(text.replace(",", ".")) * seconds, 3))
+    else:
+        moment = datetime.strptime(text, pattern)
     if moment.tzinfo:
         moment = moment.astimezone(UTC).replace(tzinfo=None)
     return (moment - _EPOCH) // timedelta(microseconds=1)

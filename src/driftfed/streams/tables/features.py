@@ -1,13 +1,15 @@
 """Which columns of a table are features, and how their rows are encoded."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from driftfed.arrays import Floats, Ints, bounds_of
 from driftfed.errors import InputError
+from driftfed.limits import check_fits
 from driftfed.streams.scaling import Scaler
 from driftfed.streams.tables.suspects import is_identifier, leak_strength
 from driftfed.streams.tables.values import Values
@@ -43,11 +45,19 @@ class Features:
         """Scaled numbers, then a 0 or 1 for each category. A missing category is all zeros."""
         codes, numeric = self.codes[rows], len(self.number_names)
         starts = numeric + bounds_of(np.array([len(names) for names in self.categories.values()], np.int64))
+        check_fits(4 * len(codes) * int(starts[-1]), "One step's features", "Shorten --step, or --drop columns.")
         x = np.zeros((len(codes), starts[-1]), np.float32)
         x[:, :numeric] = scaler(step, self.numbers[rows])
         row, column = np.nonzero(codes >= 0)
         x[row, starts[column] + codes[row, column]] = 1
         return x
+
+
+def _narrowest(numbers: Floats) -> Floats:
+    """In the smallest type that holds them exactly."""
+    with np.errstate(over="ignore"):
+        narrowed: Iterator[Any] = (numbers.astype(kind) for kind in (np.float16, np.float32))
+        return next((narrow for narrow in narrowed if np.array_equal(narrow, numbers, equal_nan=True)), numbers)
 
 
 def read_features(values: Values, columns: Sequence[str], rows: Ints, labels: Ints, clients: Ints) -> Features:
@@ -61,8 +71,7 @@ def read_features(values: Values, columns: Sequence[str], rows: Ints, labels: In
         read: Floats | Ints
         if (parsed := values.numbers(column)) is not None:
             read = parsed[rows]
-            narrow = read.astype(np.float32)
-            numbers[column] = narrow if np.array_equal(narrow, read, equal_nan=True) else read
+            numbers[column] = _narrowest(read)
             if is_identifier(column, read, clients):
                 notes.append(f"{column!r} looks like an identifier: it numbers the rows and describes none. {drop}")
                 continue
@@ -92,7 +101,9 @@ def read_features(values: Values, columns: Sequence[str], rows: Ints, labels: In
         )
     return Features(
         tuple(numbers),
-        np.stack(list(numbers.values()), axis=1) if numbers else np.zeros((len(rows), 0)),
+        np.stack(list(numbers.values()), axis=1, dtype=np.result_type(np.float32, *numbers.values()))
+        if numbers
+        else np.zeros((len(rows), 0)),
         categories,
         np.stack(codes, axis=1) if codes else np.zeros((len(rows), 0), np.int32),
     )

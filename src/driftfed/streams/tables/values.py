@@ -133,13 +133,13 @@ class Values:
         )
 
     def names(self, column: str, missing: Sequence[str] = MISSING) -> Names:
-        """The column as names. Spellings that differ only in case or spacing are one, unless it is categorical."""
+        """The column as names. Unless it is categorical, case, spacing and a last dot tell no two apart."""
         exact = column in self.categorical or isinstance(self.table.columns[column].dtype, pl.Enum)
         text = self.text(column, missing)
         spellings: dict[str, list[str]] = defaultdict(list)
         counts = text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
         for spelling in counts["name"]:
-            spellings[spelling if exact else folded(spelling)].append(spelling)
+            spellings[spelling if exact else folded(spelling).rstrip(".")].append(spelling)
         groups = {group[0]: group for group in spellings.values()}
         if merged := [" = ".join(map(repr, group)) for group in groups.values() if len(group) > 1]:
             self.table.notes.append(
