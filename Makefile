@@ -7,7 +7,7 @@ demo: .venv/core
 	$(BIN)/driftfed demo
 
 test: lint browser
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

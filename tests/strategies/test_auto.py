@@ -11,6 +11,7 @@ from driftfed import compare
 from driftfed.federation import Assignment
 from driftfed.report.story import story
 from driftfed.scenarios import Absence, Change, Hyperplane, Scenario, Schedule, Sine
+from driftfed.strategies.auto.alarms import Alarms
 from driftfed.strategies.auto.concepts import SLOTS
 from driftfed.strategies.auto.stacking import best_mixtures
 
@@ -108,3 +109,13 @@ def test_each_decision_is_stored_with_its_evidence_and_told_in_words():
     first, second = story(results._outcome)
     assert first.startswith("From step 5, these 2 clients (0, 1) follow a different concept, number 1: errors rose")
     assert second.startswith("From step 10, these 2 clients (0, 1) follow concept 0")
+
+
+@pytest.mark.parametrize(("answer", "raised"), [(1, True), (2, False)])
+def test_wrong_answers_raise_an_alarm_only_if_their_class_still_occurs(answer, raised):
+    alarms, one = Alarms({}, clients=1, slots=1, classes=3), np.zeros(1, np.int64)
+    for step in range(5):
+        alarms.test(step, one, one, np.diag([50, 50, 50])[None], 0.05)
+    confusion = np.diag([10, 50, 0])
+    confusion[0, answer] = 40
+    assert alarms.test(5, one, one, confusion[None], 0.05).raised.tolist() == [raised]

@@ -49,7 +49,9 @@ class Alarms:
         counts = np.stack([confusion.sum(axis=2) - np.diagonal(confusion, axis1=1, axis2=2), confusion.sum(axis=2)], 1)
         usual, weight = self._usual(clients, slots)
         known = weight >= 10  # a class that has hardly been seen extends the old data, and cannot contradict it
-        errors, samples = (counts * known[:, None]).sum(axis=2).T.astype(np.float64)
+        # Nor does an answer contradict anything if its class now occurs nowhere: the new mix of classes explains it.
+        excused = confusion[:, :, ~counts[:, 1].any(axis=0)].sum(axis=2)
+        errors, samples = (((own * known).sum(axis=1) * 1.0) for own in (counts[:, 0] - excused, counts[:, 1]))
         expected = (counts[:, 1] * known * usual).sum(axis=1)
         doubt = (counts[:, 1] ** 2 * known / np.maximum(weight, 1)).sum(axis=1) / np.maximum(samples, 1)
         limit = np.log(len(self.own) / rate)
