@@ -12,6 +12,7 @@ import typer.main
 from driftfed.cli import app
 
 PACKAGES = ("", ".streams", ".scenarios", ".models", ".strategies", ".federation", ".shift")
+SOURCE = "A SOURCE is table files, images, a scenario's name or an experiment's TOML file."
 NOTE = "`python docs/reference/write.py` writes this page."
 
 
@@ -23,13 +24,29 @@ def _commands(group: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _table(options: list[Any]) -> str:
-    rows = [f"| `{' '.join([*o.opts, *o.secondary_opts, o.metavar or '']).strip()}` | {o.help} |" for o in options]
+    rows = [
+        f"| `{'`, `'.join([*o.opts, *o.secondary_opts])}{f' {o.metavar}' if o.metavar else ''}` | {o.help} |"
+        for o in options
+    ]
     return "\n".join(["| option | meaning |", "|---|---|", *rows])
+
+
+def _also(shared: list[Any]) -> str:
+    if len(shared) < 10:
+        return f"Also, from below: {', '.join(f'`{o.opts[0]}`' for o in shared)}."
+    titles = dict.fromkeys(o.rich_help_panel.split(" (")[0] for o in shared)
+    return f"Also the options below, under: {', '.join(titles)}."
 
 
 def command_line() -> str:
     """Options that come in a titled group are listed once, after the commands."""
-    parts, groups = ["# The command line", f"Defaults are in brackets. {NOTE}"], dict[str, dict[str, Any]]()
+    parts, groups = (
+        [
+            "# The command line",
+            f"{SOURCE}\nDefaults are in parentheses. {NOTE}",
+        ],
+        dict[str, dict[str, Any]](),
+    )
     for name, command in _commands(typer.main.get_command(app), "driftfed"):
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         options = [p for p in command.params if p.param_type_name == "option"]
@@ -37,7 +54,7 @@ def command_line() -> str:
         parts += [f"## {name}", f"`{' '.join([name, *(a.metavar or a.name.upper() for a in arguments)])}`"]
         parts += [" ".join(command.help.split())]
         parts += [_table(own)] if (own := [o for o in options if o not in shared]) else []
-        parts += [f"Also, from below: {' '.join(f'`{o.opts[0]}`' for o in shared)}"] if shared else []
+        parts += [_also(shared)] if shared else []
         for option in shared:
             groups.setdefault(option.rich_help_panel, {})[option.name] = option
     for title, group in groups.items():
@@ -46,10 +63,12 @@ def command_line() -> str:
 
 
 def _call(name: str, thing: Any) -> str:
-    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
+    if inspect.isclass(thing) and issubclass(thing, Exception):
+        return f"class {name}({thing.__base__.__name__})"
+    if not callable(thing):
         return name
     own = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values() if p.name != "self"]
-    return name + str(inspect.Signature(own))
+    return name + str(inspect.Signature(own)).replace("<factory>", "...")
 
 
 def _prose(thing: Any) -> str:
@@ -59,7 +78,9 @@ def _prose(thing: Any) -> str:
         r"^(\S[^\n]*)\n((?:    .*\n?)+)", lambda m: f"- `{m[1]}`: {' '.join(m[2].split())}\n", text, flags=re.M
     )
     return (
-        re.sub(r"(Parameters|Attributes|References)\n-+\n", lambda m: f"{m[1]}:\n\n", text).replace("``", "`").strip()
+        re.sub(r"(Parameters|Attributes|References|Raises|Returns)\n-+\n", lambda m: f"{m[1]}:\n\n", text)
+        .replace("``", "`")
+        .strip()
     )
 
 
@@ -75,7 +96,8 @@ def api() -> str:
             for member, value in vars(thing).items() if inspect.isclass(thing) else ():
                 is_method = inspect.isroutine(value) or isinstance(value, property)
                 if is_method and not member.startswith("_") and value.__doc__:
-                    parts.append(f"**`{_call(f'{name}.{member}', getattr(thing, member))}`** {_prose(value)}")
+                    owner = name if isinstance(value, staticmethod | classmethod) else ""
+                    parts.append(f"**`{_call(f'{owner}.{member}', getattr(thing, member))}`** {_prose(value)}")
         seen |= set(package.__all__)
     return "\n\n".join(parts) + "\n"
 

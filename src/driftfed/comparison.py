@@ -26,7 +26,15 @@ from driftfed.runs.outcome import Outcome, gather
 from driftfed.runs.sweep import Workers, sweep, workers_or_ray
 from driftfed.scenarios import Scenario
 from driftfed.strategies import Oracle, Strategy
-from driftfed.strategies.catalogue import checked, default_strategies, from_spec, kind_of, label_of, settings_of
+from driftfed.strategies.catalogue import (
+    check_defaults,
+    checked,
+    default_strategies,
+    from_spec,
+    kind_of,
+    label_of,
+    settings_of,
+)
 from driftfed.streams import Stream
 
 Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
@@ -57,7 +65,7 @@ def _labelled(strategies: Strategies | None, stream: Stream) -> dict[str, Strate
     labelled: dict[str, Strategy] = {}
     for name, given in named:
         strategy = from_spec(given, stream) if isinstance(given, str) else checked(given)
-        label = str(name) if name is not None else given if isinstance(given, str) else label_of(strategy)
+        label = str(name) if name is not None else given if isinstance(given, str) else label_of(strategy, stream)
         if label in labelled:
             raise InputError(
                 f"The strategy {label!r} is given twice. To compare two that look alike, name them in a dict."
@@ -99,6 +107,7 @@ def plan(
         raise InputError(
             f"Expected a Stream or a scenario's name, not a {type(source).__name__}. See Stream.from_table."
         )
+    check_defaults(source)
     schema, labelled = source.schema, _labelled(strategies, source)
     architecture = parse_model(source.defaults.get("model", DEFAULT_MODEL) if model is None else model)
     settings = Training().changed(**source.defaults.get("training", {})).changed(**training)

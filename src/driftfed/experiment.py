@@ -12,7 +12,7 @@ from driftfed.federation.settings import Training
 from driftfed.scenarios import Scenario
 from driftfed.scenarios.catalogue import CATALOGUE
 from driftfed.scenarios.description import from_description
-from driftfed.specs import parse_spec, write_spec
+from driftfed.specs import parse_spec, seek_code_in, write_spec
 from driftfed.streams import Stream
 from driftfed.streams.readers.files import decode
 from driftfed.streams.tables.options import TableOptions
@@ -88,9 +88,13 @@ def read_experiment(path: Path) -> dict[str, Any]:
             isinstance(v, str) for v in (_as_list(value) if key == "source" else [value])
         ):
             raise InputError(f"{path}: {key} must be text in quotes, not {value!r}.")
+        if key in Training.model_fields and isinstance(value, list):
+            raise InputError(f"{path}: {key} takes one value. Only a strategy's own settings can form a grid.")
         options[key] = value
     if not options.setdefault("source", []) and "scenario" not in options:
         raise InputError(f'{path} needs a source, as in source = "rain.csv" or source = "sea-2", or a [scenario].')
+
+    seek_code_in(path.parent)
 
     def beside(name: str) -> str:
         return str(path.parent / os.path.expanduser(name))

@@ -47,7 +47,11 @@ class Results:
 
     @property
     def scores(self) -> pl.DataFrame:
-        """A row for each ``strategy``, ``seed``, ``step`` and ``client``, with its ``samples`` and ``correct``."""
+        """A row for each ``strategy``, ``seed``, ``step`` and ``client``, with its ``samples`` and ``correct``.
+
+        It also has the sum of ``log_loss``, the ``model`` that served and, if known, the true ``concept`` and
+        whether that was ``stable``.
+        """
         return self._outcome.tables["scores"].clone()
 
     @property

@@ -49,12 +49,22 @@ def write_spec(name: str, settings: Mapping[str, Any]) -> str:
     return f"{name}:{entries}" if entries else name
 
 
+def seek_code_in(folder: Path) -> None:
+    """From now on, seek modules and ``file.py`` in this folder too, as an experiment file's own."""
+    if (name := str(folder.resolve())) not in sys.path:
+        sys.path.append(name)
+
+
 def import_named(reference: str) -> Any:
     """Import ``module:Name`` or ``path/file.py:Name``. Modules are also sought in the working folder."""
     source, _, name = reference.rpartition(":")
+    if source.endswith(".py") and not Path(source).is_file():
+        source = next((str(found) for place in sys.path if (found := Path(place, source)).is_file()), source)
     folder, module_name = (
         (str(Path(source).resolve().parent), Path(source).stem) if source.endswith(".py") else (os.getcwd(), source)
     )
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"{reference} cannot be imported: there is no file {Path(source).resolve()}.")
     if folder not in sys.path:
         sys.path.append(folder)
     importlib.invalidate_caches()
@@ -63,7 +73,7 @@ def import_named(reference: str) -> Any:
     except (ImportError, SyntaxError, TypeError) as error:
         raise InputError(f"{reference} cannot be imported: {error}.") from None
     if source.endswith(".py") and Path(module.__file__ or "").resolve() != Path(source).resolve():
-        raise InputError(f"{source} is missing, or is hidden by another module named {module_name!r}. Rename it.")
+        raise InputError(f"{source} is hidden by another module named {module_name!r}. Rename it.")
     if not hasattr(module, name):
         raise unknown(f"name in {source}", name, (public for public in vars(module) if not public.startswith("_")))
     return getattr(module, name)

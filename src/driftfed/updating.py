@@ -25,6 +25,7 @@ def update(
     table: Any,
     *,
     id: str | None = None,
+    allow_gap: bool = False,
     time_format: str | None = None,
     decimal: str | None = None,
     strategies: Iterable[Strategy | str] = (),
@@ -48,6 +49,9 @@ def update(
     id
         The column that tells rows apart, if the run has none yet. With one, a repeated row is left out, and a row
         with no label waits for a later one with its id and a label.
+    allow_gap
+        Take rows that come after a long pause. Otherwise they are refused, since a mistyped year would close every
+        step before it.
     time_format, decimal
         As in `Stream.from_table`, for files that do not tell.
     strategies, model, detector
@@ -75,7 +79,8 @@ def update_counted(run: Place, table: Any, *, id: str | None = None, **given: An
         if id is not None and layout.id and later.column(id) != later.column(layout.id):
             raise InputError(f"The run tells its rows apart by {layout.id!r}, and not by {id!r}.")
         later = replace(later, layout=layout.model_copy(update={"id": layout.id or id}))
-        stream, counts = continued(later, Tail.from_plain(decode(stored.blobs[TAIL](), TAIL)), given.get("time_format"))
+        tail = Tail.from_plain(decode(stored.blobs[TAIL](), TAIL))
+        stream, counts = continued(later, tail, given.get("time_format"), given.get("allow_gap", False))
 
         own, memory = list(given.get("strategies", ())), decode(stored.blobs[MEMORY](), MEMORY)
         model, detector = stored_model(manifest, given.get("model")), stored_detector(manifest, given.get("detector"))

@@ -33,7 +33,7 @@ def test_summaries_are_sums_over_each_cell():
 
 
 def test_evaluation_matches_brute_force():
-    f, pool, got = last(lambda f: (f, two_models(f), f.evaluate(two_models(f), f.cells, confusion=True, paired=True)))
+    f, pool, got = last(lambda f: (f, two_models(f), f.evaluate(two_models(f), f.cells, confusion=True, wins=True)))
     for cell, (x, y) in enumerate(held(f)):
         shares = [probabilities(weights, f.layers, x) for weights in pool.values()]
         right = [p.argmax(axis=1) == y for p in shares]

@@ -1,6 +1,7 @@
 """Predicting with a stored run, and adding rows to it."""
 
 import shutil
+import warnings
 from datetime import date
 from pathlib import Path
 
@@ -83,6 +84,38 @@ def test_with_ids_no_row_counts_twice_and_a_label_may_come_later(tmp_path):
     assert results._outcome.manifest.stream.unlabelled == 0
 
 
+def test_an_id_given_late_still_leaves_out_the_first_rows(tmp_path):
+    run(TABLE.filter(EARLY), tmp_path)
+    assert update(tmp_path, TABLE, id="key").scores.equals(run(TABLE).scores)
+
+
+def test_a_real_pause_and_a_new_client_are_taken_and_told(tmp_path):
+    run(TABLE, tmp_path, strategies="fedavg")
+    with pytest.warns(DataWarning, match="New clients: 'nrth'"):
+        results = update(tmp_path, TABLE[-1].with_columns(DAY.dt.offset_by("2y"), site=pl.lit("nrth")), allow_gap=True)
+    assert results.scores.select("step", "client").row(-1) == (29, "nrth")
+
+
+def test_the_runs_decimal_mark_and_order_of_dates_settle_a_short_file(tmp_path):
+    table = TABLE.with_columns(pl.col("load") * 20)
+    table.write_csv(tmp_path / "old.csv", separator=";", decimal_comma=True, date_format="%d/%m/%Y")
+    results, new = run(tmp_path / "old.csv", tmp_path / "run", strategies="fedavg"), tmp_path / "new.csv"
+    row = table[0].with_columns(heat=1, shift=pl.lit("day"))
+    for separator, load in ((",", 1.009), (";", 1009)):
+        new.write_text("site,date,load,heat,shift,fault\nnorth,02/07/2021,1.009,1,day,no".replace(",", separator))
+        assert np.array_equal(results.predict_proba(new), results.predict_proba(row.with_columns(load=load)))
+    assert update(tmp_path / "run", new).scores["step"].max() == 6
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(100, "unit changed"), (0.01, "unit changed"), (None, "every row")])
+def test_a_column_in_another_unit_is_named(factor, cause):
+    results = run(TABLE, strategies="fedavg")
+    with warnings.catch_warnings(action="error"):
+        results.predict(TABLE[-40:])
+    with pytest.warns(DataWarning, match=f"'load' .*{cause}"):
+        results.predict(TABLE[-40:].with_columns(pl.col("load") * factor))
+
+
 def test_rows_for_a_closed_step_join_the_open_one(tmp_path):
     before = run(TABLE[20:], tmp_path).scores
     with pytest.warns(DataWarning, match="added to 2021-06: 20 rows"):
@@ -99,6 +132,9 @@ def test_rows_for_a_closed_step_join_the_open_one(tmp_path):
         (lambda t: t.drop("fault"), "lacks the column 'fault'"),
         (lambda t: t.with_columns(load=pl.col("shift")), "the run has numbers there"),
         (lambda t: t, "added before"),
+        (lambda t: t.reverse(), "added before"),
+        (lambda _: TABLE.filter(EARLY), "added before"),
+        (lambda t: t[-1].with_columns(DAY.dt.offset_by("40y")), "After 2021-06 there are no rows until 2061-06"),
     ],
 )
 def test_a_refused_update_leaves_the_folder_untouched(tmp_path, change, cause):

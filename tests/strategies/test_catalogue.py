@@ -18,7 +18,7 @@ def test_every_strategy_passes_every_check(spec):
 @pytest.mark.parametrize("spec", [*CATALOGUE, *VARIANTS])
 def test_a_label_builds_the_same_strategy_again(spec):
     strategy = from_spec(spec, flip())
-    assert from_spec(label_of(strategy), flip()) == strategy
+    assert from_spec(label_of(strategy, flip()), flip()) == strategy
 
 
 def test_a_name_takes_the_scenarios_threshold_unless_it_has_its_own():

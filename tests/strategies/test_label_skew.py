@@ -4,7 +4,7 @@ from sklearn.metrics import adjusted_rand_score
 from support import QUICK, flip, probe, random_steps, states, unscaled
 
 from driftfed.federation import Job
-from driftfed.strategies import FLHC, GMCFL, FedNova, FeSEM, LGFedAvg
+from driftfed.strategies import FLHC, GMCFL, FedNova, KMeans, LGFedAvg
 from driftfed.strategies.gmcfl import memberships, two_level_mean
 
 RAGGED = unscaled(random_steps([[40, 7, 23, 40, 12, 30, 9, 50]] * 3, classes=3))
@@ -46,7 +46,7 @@ def test_the_personalised_reading_gives_each_planted_group_its_own_weights():
     assert np.abs(own[0] - own[3]).max() > 0.1
 
 
-@pytest.mark.parametrize("strategy", [FeSEM(2), FLHC(warm_rounds=3, clusters=2)], ids=str)
+@pytest.mark.parametrize("strategy", [KMeans(2), FLHC(warm_rounds=3, clusters=2)], ids=str)
 def test_hard_clusters_find_planted_groups(strategy):
     served = last(TWO_GROUPS, strategy, **QUICK).assignment.clients
     assert adjusted_rand_score([0, 0, 0, 1, 1, 1], [served[client] for client in range(6)]) == 1

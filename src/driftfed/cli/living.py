@@ -47,8 +47,10 @@ def predict(
     out, results = out.expanduser(), Results.load(folder)
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must end in .csv or .parquet, which {out.name} does not.")
-    if out.exists() and (not overwrite or any(Path(file).resolve() == out.resolve() for file in files)):
-        raise InputError(f"{out} exists. Choose another name or, if it is not the input, pass --overwrite.")
+    if any(Path(file).resolve() == out.resolve() for file in files):
+        raise InputError(f"{out} is the input. Choose another name.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another name, or pass --overwrite.")
     strategy = strategy or results._best()
     later, chances = results._predicted(files, strategy, seed, client, model, decimal, device)
     classes, layout = later.schema.classes, later.layout
@@ -64,6 +66,7 @@ def update(
     folder: Folder,
     files: Files,
     id: o.Id = None,
+    allow_gap: Annotated[bool, typer.Option("--allow-gap", help="Take rows that come after a long pause.")] = False,
     time_format: o.TimeFormat = None,
     decimal: o.Decimal = None,
     strategies: Annotated[

@@ -88,7 +88,9 @@ Coarse = Annotated[Flag, _images("--coarse", None, "Use the 20 coarse classes of
 Strategies = Annotated[
     Texts,
     _comparison(
-        "--strategy", "NAME", "A name from 'driftfed list', or module:Class; then :key=value,... if wanted. Repeatable."
+        "--strategy",
+        "NAME",
+        "A name from 'driftfed list', module:Class or file.py:Class; then any :key=value,... Repeatable.",
     ),
 ]
 Seeds = Annotated[Whole, _comparison("--seeds", "N", "Run seeds 0 to N-1 (3).")]

@@ -70,6 +70,8 @@ def mixtures_for(assignment: Assignment, pool: Pool, clients: Ints) -> Mixtures:
     if assignment.clients:
         if not isinstance(named := next(iter(assignment.clients)), int | np.integer):
             raise InputError(f"An assignment gives clients by position in federation.clients, not as {named!r}.")
+        if -1 in assignment.clients:
+            raise InputError("No client has the position -1. For those that are not named, set the default.")
         found: dict[object, int] = {}  # clients with the same model, or the very same mixture, share a row
         for cell, client in enumerate(clients.tolist()):
             if (mixture := assignment.clients.get(client)) is not None:

@@ -9,13 +9,20 @@ import numpy as np
 
 from driftfed.arrays import Flags, Floats, Ints
 from driftfed.errors import DivergenceError, InputError
+from driftfed.federation.arguments import (
+    check_length,
+    check_predictors,
+    checked_cells,
+    checked_clients,
+    checked_jobs,
+    checked_weights,
+)
 from driftfed.federation.assignment import Assignment, Key, Mixtures, Pool, mixtures_for
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
 from driftfed.federation.settings import Training
 from driftfed.federation.simulator import Clients, Rounds, Wanted
 from driftfed.federation.tasks import Tasks, split
-from driftfed.limits import check_fits
 from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Layer, Trained
 from driftfed.randomness import digest, generator, mixed
@@ -51,16 +58,6 @@ class Setting:
 @lru_cache(maxsize=256)
 def _overridden(settings: LocalTraining, changes: tuple[tuple[str, Any], ...]) -> LocalTraining:
     return settings.changed(**dict(changes))
-
-
-def checked_weights(key: Key, weights: Any, size: int) -> Floats:
-    """Refuse anything but a flat vector of the model's size, under a key that can be stored."""
-    if not isinstance(key, int | str | np.integer):
-        raise InputError(f"A model's key must be a whole number or text, not {key!r}.")
-    if not isinstance(weights, np.ndarray) or weights.shape != (size,):
-        found = f"shaped {weights.shape}" if isinstance(weights, np.ndarray) else f"a {type(weights).__name__}"
-        raise InputError(f"The weights of the model {key!r} must be a flat array of {size:,} numbers, not {found}.")
-    return weights
 
 
 def stacked(pool: Pool, predictors: Sequence[Mixtures], size: int) -> tuple[Floats, list[Mixtures]]:
@@ -138,11 +135,12 @@ class Federation:
 
     def record(self, kind: str, clients: Iterable[int] = (), **evidence: Any) -> None:
         """Note a decision, such as a ``"split"``, with the clients it concerns and the numbers behind it."""
-        self._ledger.events.append((str(kind), [self.clients[client] for client in clients], evidence))
+        names = [self.clients[client] for client in checked_clients(clients, len(self.clients))]
+        self._ledger.events.append((str(kind), names, evidence))
 
     def summarise(self, cells: Cells) -> Summary:
-        """Count the classes and sum the features of each cell."""
-        return self._clients.summarise(_checked_cells(cells))
+        """Count the classes and sum the features of each cell, as a `Summary`."""
+        return self._clients.summarise(checked_cells(cells))
 
     def evaluate(
         self,
@@ -151,12 +149,16 @@ class Federation:
         assignments: Sequence[Assignment] | None = None,
         *,
         confusion: bool = False,
-        paired: bool = False,
+        wins: bool = False,
         errors: bool = False,
         products: bool = False,
     ) -> Evaluation:
-        """Score each model of the pool on each cell or, if they are given, each assignment over the pool."""
-        cells = _checked_cells(cells)
+        """Score each model of the pool on each cell or, if they are given, each assignment over the pool.
+
+        Each flag fills the attribute of the `Evaluation` that has its name.
+        """
+        cells = checked_cells(cells)
+        check_predictors(pool, assignments)
         if assignments is None:
             whole = np.ones((len(cells), 1), np.float32)
             predictors = [Mixtures(np.full((len(cells), 1), model), whole, False) for model in range(len(pool))]
@@ -166,7 +168,7 @@ class Federation:
             sent = [(p.members * len(self.clients) + cells.client[:, None])[p.members >= 0] for p in predictors]
             self._ledger.models_sent += len(np.unique(np.concatenate(sent))) if sent else 0
         weights, predictors = stacked(pool, predictors, self._size)
-        return self._clients.evaluate(weights, predictors, cells, Wanted(confusion, paired, errors, products))
+        return self._clients.evaluate(weights, predictors, cells, Wanted(confusion, wins, errors, products))
 
     def train(self, jobs: Iterable[Job], rounds: int | None = None) -> dict[Key, Floats]:
         """Run rounds of local training and averaging, and return each job's weights by its key.
@@ -175,14 +177,14 @@ class Federation:
         """
         if rounds is not None and (not isinstance(rounds, int | np.integer) or rounds < 0):
             raise InputError(f"rounds must be a whole number of 0 or more, not {rounds!r}.")
-        if not (jobs := self._checked_jobs(jobs)):
+        if not (jobs := checked_jobs(jobs, self._size, self.features)):
             return {}
         trained, _, _ = self._run(jobs, self.training.rounds if rounds is None else rounds, wants_local=False)
         return {job.key: weights.copy() for job, weights in zip(jobs, trained.averaged, strict=True)}
 
     def train_locally(self, jobs: Iterable[Job]) -> dict[Key, LocalModels]:
-        """Run one round, and return each client's own weights as well as their average."""
-        if not (jobs := self._checked_jobs(jobs)):
+        """Run one round, and return each job's `LocalModels` by its key: the clients' weights and their average."""
+        if not (jobs := checked_jobs(jobs, self._size, self.features)):
             return {}
         trained, tasks, active = self._run(jobs, 1, wants_local=True)
         models = {}
@@ -194,28 +196,13 @@ class Federation:
             models[job.key] = LocalModels(*local, trained.averaged[index].copy(), replies)
         return models
 
-    def _checked_jobs(self, given: Iterable[Job]) -> list[Job]:
-        jobs = list(given) if isinstance(given, Iterable) else None
-        if jobs is None or not all(isinstance(job, Job) for job in jobs):
-            raise InputError("Training takes a list of jobs, as in train([Job(key, weights, cells)]).")
-        keys: set[Key] = set()
-        for job in jobs:
-            checked_weights(job.key, job.weights, self._size)
-            _checked_cells(job.cells)
-            if job.inputs is not None and np.shape(job.inputs) != (self.features,):
-                raise InputError(f"The inputs of the job {job.key!r} must be {self.features} flags, one a feature.")
-            if job.key in keys:
-                raise InputError(f"Two jobs have the key {job.key!r}.")
-            keys.add(job.key)
-        return jobs
-
     def _run(self, jobs: list[Job], rounds: int, wants_local: bool) -> tuple[Trained, Tasks, Flags]:
         keys, local = [job.key for job in jobs], self._setting.local
         settings = [_overridden(local, tuple(job.settings.items())) if job.settings else local for job in jobs]
         first_round = np.array([self._rounds_done.get(key, 0) for key in keys], np.int64)
         self._rounds_done.update(zip(keys, (first_round + rounds).tolist(), strict=True))
         tasks = split(jobs, len(self.clients))
-        _check_length(tasks, rounds, settings)
+        check_length(tasks, rounds, settings)
         active = self._taking_part(np.arange(rounds)[:, None] + first_round[tasks.jobs], tasks.clients)
         active |= np.array([job.everyone for job in jobs])[tasks.jobs]
         trained = self._clients.train(Rounds(tasks, active, jobs, settings, first_round, wants_local))
@@ -245,17 +232,3 @@ class Federation:
             lots = mixed(tokens[holders], digest(self._setting.seed, "participation", self.step, number))
             row[holders[np.argsort(lots)[:count]]] = True
         return drawn[numbers - first, clients]
-
-
-def _check_length(tasks: Tasks, rounds: int, settings: Sequence[LocalTraining]) -> None:
-    """Who takes part in each round, and the rows of one client's round, are listed in advance."""
-    check_fits(8 * rounds * len(tasks.jobs), "The list of a step's rounds", "Lower --rounds.")
-    held = int(np.add.reduceat(tasks.cells.samples, tasks.cell_bounds[:-1]).max(initial=0))
-    rows = max(own.epochs * held if own.epochs else own.local_steps * min(own.batch, held) for own in settings)
-    check_fits(8 * rows, "The list of a round's batches", "Lower --local-steps or --epochs.")
-
-
-def _checked_cells(cells: Cells) -> Cells:
-    if not isinstance(cells, Cells):
-        raise InputError(f"Expected cells chosen from federation.cells, not a {type(cells).__name__}.")
-    return cells

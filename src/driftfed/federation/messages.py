@@ -31,8 +31,9 @@ class Job:
         For each of `Federation.clients`, its weight in the average. By default that is its number of
         samples, each counted by its cell's weight.
     settings
-        Overrides of the clients' training settings, such as ``{"lr": 0.1, "proximal": 0.01}``.
-    inputs
+        Overrides of the clients' training settings, such as ``{"lr": 0.1, "proximal": 0.01}``. Those of the
+        whole federation, such as ``rounds``, ``participation`` and ``memory``, cannot be changed.
+    features
         For each feature, whether training sees it. The others are 0.
     bootstrap
         Have each client train on a resample, in which each sample occurs a Poisson(1) number of times.
@@ -48,7 +49,7 @@ class Job:
     cell_weights: Floats | None = None
     client_weights: Floats | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    inputs: Flags | None = None
+    features: Flags | None = None
     bootstrap: bool = False
     everyone: bool = False
     message: Arrays = field(default_factory=dict)

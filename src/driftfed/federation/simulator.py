@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
     """Which of the optional parts of an `Evaluation` are asked for."""
 
     confusion: bool
-    paired: bool
+    wins: bool
     errors: bool
     products: bool
 
@@ -112,7 +112,7 @@ class Simulator:
             if wanted.products:
                 residuals[i] = probabilities
         wins = products = None
-        if wanted.paired:
+        if wanted.wins:
             both = products_by_cell(wrong.astype(np.float32), bounds).astype(np.int64)
             wins = (sizes - correct)[None] - both
         if wanted.products:
@@ -133,10 +133,10 @@ class Simulator:
             rows, bounds = np.repeat(rows, counts), bounds_of(counts)[bounds]
             chances = np.repeat(chances, counts[: len(chances)])
         x, y = memory.x, memory.y
-        if any(job.inputs is not None for job in jobs):
+        if any(job.features is not None for job in jobs):
             x, y, rows = x[rows], y[rows], np.arange(len(rows))
             for job, own in zip(jobs, np.split(x, bounds[tasks.task_bounds[1:-1]]), strict=True):
-                own *= True if job.inputs is None else job.inputs
+                own *= True if job.features is None else job.features
         work = Work(
             weights=[job.weights for job in jobs],
             settings=rounds.settings,

@@ -28,12 +28,16 @@ class Tasks:
 
 
 def _checked(job: Job, name: str, length: int, each: str) -> Floats:
-    weights = np.asarray(getattr(job, name), np.float64)
-    if weights.shape != (length,) or not (np.isfinite(weights) & (weights >= 0)).all():
+    weights = np.asarray(getattr(job, name))
+    if (
+        weights.shape != (length,)
+        or weights.dtype.kind not in "biuf"
+        or not (np.isfinite(weights) & (weights >= 0)).all()
+    ):
         raise InputError(
             f"The {name} of the job {job.key!r} must be {length} finite numbers of 0 or more, one for each {each}."
         )
-    return weights
+    return weights.astype(np.float64)
 
 
 def split(jobs: Sequence[Job], clients: int) -> Tasks:

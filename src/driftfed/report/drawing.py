@@ -75,6 +75,7 @@ def short(name: str, most: int = 28) -> str:
 def time_axis(axes: Axes, schema: Schema, ticks: int = 8) -> None:
     """Mark steps by the user's own dates."""
     yearly = schema.table is not None and schema.table.clock.unit == "months" and schema.steps >= 36
+    axes.set_xlabel(axes.get_xlabel() or ("" if schema.step_names else "step"))
     long_names = len(schema.step_name(0)) > 10
     steps = [1.2, 2.4, 3.6, 6] if yearly else [1, 2, 5, 10]
     axes.xaxis.set_major_locator(MaxNLocator(ticks * 2 // 3 if long_names else ticks, steps=steps, integer=True))

@@ -68,6 +68,7 @@ class Grid:
         if named:
             axes.set_yticks(range(len(self._clients)), [short(name, 22) for name in self._clients], fontsize=7.5)
             axes.tick_params(axis="y", length=0)
+            axes.set_ylabel("client")
         else:
             axes.set_ylabel(f"{len(self._clients):,} clients")
 
@@ -95,7 +96,7 @@ def accuracy_map(outcome: Outcome, labels: Sequence[str]) -> Drawing:
         "pad": 0.01,
         "extend": "min" if lowest else "neither",
     }
-    figure.colorbar(drawn, ax=figure.axes, format=PercentFormatter(1, decimals=0), **bar)
+    figure.colorbar(drawn, ax=figure.axes, format=PercentFormatter(1, decimals=0), label="accuracy", **bar)
     notes += grid.note + (f" The first {len(shown)} strategies are shown." if len(shown) < len(labels) else "")
     caption = f"The accuracy of each cell, over all seeds. Dark is wrong, and white is a cell with no samples.{notes}"
     return Drawing("accuracy-map", "Accuracy by client and step", caption, figure)

@@ -56,7 +56,7 @@ def _run(make: Maker, absences: Iterable[Absence] = (), samples: Any = 60) -> Ru
     changes = [Change(3, 1, ("0", "1")), Change(7, 0, ("0",))]
     stream = Scenario([Hyperplane(0), Hyperplane(170)], Schedule(4, _STEPS, changes, list(absences)), samples=samples)
     strategy = make(stream)
-    return Run(stream, strategy, label_of(strategy), MLP(4), _TRAINING, seed=0)
+    return Run(stream, strategy, label_of(strategy, stream), MLP(4), _TRAINING, seed=0)
 
 
 def _finished(loop: Loop, run: Run) -> Checkpoint:
@@ -109,17 +109,24 @@ def _late_joiner(make: Maker) -> None:
     _require_served(_run(make, [Absence(("0",), 0, 5), Absence(("2", "3"), 0, 2)]), "0")
 
 
+def _partial_participation(make: Maker) -> None:
+    _require_served(replace(_run(make), training=_TRAINING.changed(participation=0.5, label_delay=1)), "0")
+
+
 def _through_bytes(make: Maker) -> None:
     run = _run(make)
     cause = "its results change when calls to the federation are copied. Do not rely on shared arrays or identity"
     _require_same(_finished(Loop(run), run), _finished(Loop(run, _ThroughBytes), run), cause)
 
 
-CHECKS = {check.__name__[1:]: check for check in (_determinism, _saving, _empty_cells, _late_joiner, _through_bytes)}
+CHECKS = {
+    check.__name__[1:]: check
+    for check in (_determinism, _saving, _empty_cells, _late_joiner, _partial_participation, _through_bytes)
+}
 
 
 def check_strategy(strategy: Strategy | str, checks: Iterable[str] | None = None) -> list[str]:
-    """Test that a strategy will work in any run, and return the names of the checks that it passed.
+    """Try a strategy on what real runs bring, and return the names of the checks that it passed.
 
     Parameters
     ----------
@@ -132,6 +139,7 @@ def check_strategy(strategy: Strategy | str, checks: Iterable[str] | None = None
         - ``saving``: so does a run whose state is saved and loaded at every step.
         - ``empty_cells``: it copes with empty steps, absent clients and cells of one sample.
         - ``late_joiner``: it copes with clients that join late.
+        - ``partial_participation``: it copes when half of the clients take part in a round, and labels come late.
         - ``through_bytes``: nothing changes when every call to the federation passes through bytes.
 
     Raises
@@ -142,7 +150,7 @@ def check_strategy(strategy: Strategy | str, checks: Iterable[str] | None = None
     Examples
     --------
     >>> check_strategy("window:steps=2")
-    ['determinism', 'saving', 'empty_cells', 'late_joiner', 'through_bytes']
+    ['determinism', 'saving', 'empty_cells', 'late_joiner', 'partial_participation', 'through_bytes']
     """
     pristine = strategy if isinstance(strategy, str) else checked(strategy)
 

@@ -9,9 +9,10 @@ import numpy as np
 from driftfed.arrays import Floats, Ints, bounds_of
 from driftfed.drift.detectors import Detector
 from driftfed.errors import InputError
+from driftfed.federation.arguments import checked_weights
 from driftfed.federation.assignment import Assignment, Key, Mixtures, mixtures_for
 from driftfed.federation.codec import plain
-from driftfed.federation.federation import Federation, Ledger, Setting, checked_weights, stacked
+from driftfed.federation.federation import Federation, Ledger, Setting, stacked
 from driftfed.federation.settings import Training
 from driftfed.federation.simulator import Simulator, mixture_probabilities
 from driftfed.models.architectures import Model
@@ -142,6 +143,8 @@ class Loop:
             raise InputError(f"{name} must return a State, not {type(state).__name__}.")
         if not isinstance(state.pool, dict) or not isinstance(state.assignment, Assignment):
             raise InputError(f"{name} must return State(pool, assignment, notes): a dict, an Assignment and a dict.")
+        if not isinstance(state.assignment.clients, dict):
+            raise InputError(f"{name}: an Assignment takes a dict from each client's position to its model's key.")
         for key, weights in state.pool.items():
             checked_weights(key, weights, self._trainer.size)
         return state

@@ -46,8 +46,11 @@ class Server:
         schema, height = later.schema, later.table.height
         names = later.clients() if client is None else [client] * height
         positions = np.array([self._positions.get(name, -1) for name in names])
-        if strangers := int(np.sum(positions < 0)):
-            note = f"The client is unknown, so the model for newcomers serves: {counted(strangers, 'row')}."
+        if strangers := [name for name in names if name not in self._positions]:
+            who = listing(("not given" if name is None else repr(name) for name in dict.fromkeys(strangers)), 5)
+            note = (
+                f"The client is unknown ({who}), so the model for newcomers serves: {counted(len(strangers), 'row')}."
+            )
             warnings.warn(note, DataWarning, stacklevel=3)
         encode, order = self._encoder(later), np.argsort(positions, kind="stable")
         out = np.empty((height, len(schema.classes)), np.float32)
@@ -64,7 +67,7 @@ class Server:
         if later.layout.image and schema.image:
             paths = image_paths(later.values, later.column(later.layout.image), rows)
             return picture_images("", paths, (), rows, schema.image[1:]).take
-        features = later.features()
+        later.note_strange(features := later.features())
         if schema.scaling is None:
             if np.isnan(features.numbers).any():
                 where = later.table.where(int(np.isnan(features.numbers).any(axis=1).argmax()))

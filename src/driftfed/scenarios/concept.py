@@ -6,7 +6,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from pydantic import Field
@@ -58,6 +58,9 @@ class Concept(Validated, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        names: Any = self.classes
+        if not isinstance(names, tuple) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"A concept's classes are a tuple of names, such as ('a', 'b', 'c'), not {names!r}.")
         classes = len(self.classes)
         for name in (name_of(label) for pair in self.swap for label in pair):
             if name not in self.classes:
@@ -65,18 +68,32 @@ class Concept(Validated, ABC):
         if self.class_mix is not None and (len(self.class_mix) != classes or abs(sum(self.class_mix) - 1) > 1e-6):
             raise InputError(f"class_mix must be {classes} shares that sum to 1, not {self.class_mix}.")
         if self.focus is not None and (
-            len(self.focus) != len(self.inputs) or np.linalg.norm(self.focus) > MOST_FOCUS + 1e-9
+            len(self.focus) != len(self.features) or np.linalg.norm(self.focus) > MOST_FOCUS + 1e-9
         ):
-            raise InputError(f"focus must be a vector of {len(self.inputs)} numbers, no longer than {MOST_FOCUS}.")
+            raise InputError(f"focus must be a vector of {len(self.features)} numbers, no longer than {MOST_FOCUS}.")
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Samples:
-        """Inputs shaped (count, inputs) and their classes from 0, before any of the common settings apply."""
+        """Inputs shaped (count, features) and their classes from 0, before any of the common settings apply."""
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def features(self) -> tuple[str, ...]:
         """The names of the inputs that `draw` gives."""
-        return tuple(f"x{i + 1}" for i in range(self.draw(1, generator("inputs"))[0].shape[1]))
+        (x, y), again = (self._drawn(8, generator("inputs")) for _ in range(2))
+        if not np.array_equal(x, again[0], equal_nan=True) or not np.array_equal(y, again[1]):
+            raise InputError(f"{type(self).__name__}.draw must take all its random numbers from rng.")
+        return tuple(f"x{i + 1}" for i in range(x.shape[1]))
+
+    def _drawn(self, count: int, rng: np.random.Generator) -> Samples:
+        drawn, name = self.draw(count, rng), f"{type(self).__name__}.draw"
+        x, y = map(np.asarray, drawn) if isinstance(drawn, tuple) and len(drawn) == 2 else np.zeros((2, 0))
+        if x.ndim != 2 or len(x) != count or y.shape != (count,):
+            raise InputError(f"{name} must return x shaped (count, features), and y shaped (count,).")
+        if y.dtype.kind not in "biu" or (count and not 0 <= y.min() <= y.max() < len(self.classes)):
+            raise InputError(
+                f"{name} must give whole classes from 0 to {len(self.classes) - 1}. For more, set classes."
+            )
+        return cast(Samples, (x, y.astype(np.int32) if y.dtype == bool else y))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -86,7 +103,7 @@ class Concept(Validated, ABC):
     def sample(self, count: int, rng: np.random.Generator) -> Samples:
         """Draw samples with all settings applied."""
         if not self._selects:
-            x, y = self.draw(count, rng)
+            x, y = self._drawn(count, rng)
             return self._finish(x, self._relabelled(x, y), rng)
         return self._finish(*self._selected(count, rng), rng)
 
@@ -148,7 +165,7 @@ class Concept(Validated, ABC):
     @cached_property
     def _reference(self) -> Samples:
         """A fixed draw, on which shares and quantiles are measured."""
-        return self.draw(REFERENCE_SAMPLES, generator("reference"))
+        return self._drawn(REFERENCE_SAMPLES, generator("reference"))
 
     @cached_property
     def _natural_mix(self) -> Floats:
@@ -207,7 +224,7 @@ class Concept(Validated, ABC):
         while needed := max(
             (len(rows) / rate for rows, rate in zip(wanted, rates, strict=True) if len(rows)), default=0
         ):
-            x, y = self.draw(min(int(1.2 * needed) + 20, 1 + 2**24 // inputs.shape[1]), rng)
+            x, y = self._drawn(min(int(1.2 * needed) + 20, 1 + 2**24 // inputs.shape[1]), rng)
             y = self._relabelled(x, y)
             kept = self._in_focus(x, y)
             for label, rows in enumerate(wanted):
@@ -229,7 +246,7 @@ class Concept(Validated, ABC):
             if name == "class_mix":
                 ends = [tuple(self._mix), tuple(other._mix)]
             elif name in ("focus", "relabel"):
-                ends = [end or (0.0,) * len(self.inputs) for end in ends]
+                ends = [end or (0.0,) * len(self.features) for end in ends]
             if (
                 name == "swap"
                 or not all(isinstance(end, float | tuple) for end in ends)

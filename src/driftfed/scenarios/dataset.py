@@ -77,24 +77,24 @@ class Dataset(Concept):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.relabel is not None and (
-            len(self.relabel) != len(self.inputs) or np.linalg.norm(self.relabel) > 1 + 1e-9
+            len(self.relabel) != len(self.features) or np.linalg.norm(self.relabel) > 1 + 1e-9
         ):
-            raise InputError(f"relabel must be a vector of {len(self.inputs)} numbers, no longer than 1.")
+            raise InputError(f"relabel must be a vector of {len(self.features)} numbers, no longer than 1.")
         for name, neutral in (("shift", 0.0), ("scale", 1.0)):
             object.__setattr__(self, name, self._by_feature(name, neutral))
 
     def _by_feature(self, name: str, neutral: float) -> tuple[float, ...]:
         given = getattr(self, name)
         if isinstance(given, dict):
-            for feature in given.keys() - set(self.inputs):
-                raise unknown("feature", feature, self.inputs)
-            return tuple(given.get(feature, neutral) for feature in self.inputs)
-        if isinstance(given, tuple) and len(given) != len(self.inputs):
-            raise InputError(f"{name} must be one number, or one for each of the {len(self.inputs)} features.")
-        return given if isinstance(given, tuple) else (given,) * len(self.inputs)
+            for feature in given.keys() - set(self.features):
+                raise unknown("feature", feature, self.features)
+            return tuple(given.get(feature, neutral) for feature in self.features)
+        if isinstance(given, tuple) and len(given) != len(self.features):
+            raise InputError(f"{name} must be one number, or one for each of the {len(self.features)} features.")
+        return given if isinstance(given, tuple) else (given,) * len(self.features)
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def features(self) -> tuple[str, ...]:
         return self.stream.schema.features
 
     @property
@@ -158,7 +158,7 @@ class Dataset(Concept):
 
     @property
     def _freedom(self) -> int:
-        return len(self.inputs)
+        return len(self.features)
 
     def _moved(self, direction: Floats, length: float) -> Self:
         return replace(self, relabel=within(np.add(self.relabel or 0, 2 * length * direction), 1))

@@ -227,6 +227,8 @@ def _chain(
                 break
         else:
             what = f"{drift.form} drift of this {type(concept).__name__}"
+            if drift.form == "real" and not concept._freedom:
+                raise InputError(f"Only swapping its classes is known as {what}. Give its versions with a Schedule.")
             raise InputError(
                 f"A severity of {drift.severity:g} is out of reach: the nearest that {what} comes is {reached:.2f}."
                 if len(met) == 1

@@ -35,7 +35,7 @@ def _scenario(name: str, concepts: Sequence[Concept], delta: float, **training: 
         "ifca": {"models": len(concepts)},
     }
     defaults = {
-        "model": f"mlp:{2 * len(concepts[0].inputs)}",
+        "model": f"mlp:{2 * len(concepts[0].features)}",
         "training": TRAINING | training,
         "strategies": strategies,
     }

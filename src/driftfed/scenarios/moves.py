@@ -18,7 +18,7 @@ _STEEPEST_TILT = 30.0
 
 def freedom(concept: Concept, form: Form) -> int:
     """In how many independent directions the concept can drift."""
-    return {"real": concept._freedom, "virtual": len(concept.inputs), "prior": len(concept.classes) - 1}[form]
+    return {"real": concept._freedom, "virtual": len(concept.features), "prior": len(concept.classes) - 1}[form]
 
 
 def _class_axes(concept: Concept) -> Floats:

@@ -27,7 +27,8 @@ MAX_STEP_VALUES = 500_000_000  # numbers in one step: 2 GB
 class Scenario(Stream):
     """Concepts plus a schedule: a stream whose truth is known.
 
-    Its cells are drawn on demand from each run's seed, and are not scaled. Step 0 is not scored.
+    Its cells are drawn on demand from each run's seed, and are not scaled. Step 0 is not scored. It keeps its
+    ``concepts``, ``schedule`` and ``defaults`` as attributes.
 
     Parameters
     ----------
@@ -197,7 +198,7 @@ def _shape(concepts: tuple[Concept, ...], schedule: Schedule) -> tuple[tuple[str
         raise InputError(
             f"The schedule uses concept {schedule._concepts - 1}, counting from 0, but there are only {len(concepts)}."
         )
-    shapes = [(c.inputs + tuple(f"noise{i + 1}" for i in range(c.noise_features)), c.classes) for c in concepts]
+    shapes = [(c.features + tuple(f"noise{i + 1}" for i in range(c.noise_features)), c.classes) for c in concepts]
     for number, (features, classes) in enumerate(shapes):
         if (features, classes) != shapes[0]:
             raise InputError(

@@ -88,7 +88,10 @@ def _split(stream: Stream) -> tuple[Samples, Samples]:
 
 
 def _shifted(name: str, shift: Shift, test: Samples, classes: int) -> Samples:
-    x, y = map(np.asarray, shift(test[0].copy(), test[1].copy(), generator("shift", name)))
+    shifted: Any = shift(test[0].copy(), test[1].copy(), generator("shift", name))
+    if not isinstance(shifted, tuple | list) or len(shifted) != 2:
+        raise InputError(f"The shift {name!r} must return both the inputs and their classes, as (x, y).")
+    x, y = map(np.asarray, shifted)
     fits = x.shape[1:] == test[0].shape[1:] and y.shape == x.shape[:1] and len(y) and np.isfinite(x).all()
     if not fits or y.dtype.kind not in "biu" or not 0 <= y.min() <= y.max() < classes:
         raise InputError(f"The shift {name!r} must return finite inputs of the same shape, and a class for each.")

@@ -12,10 +12,10 @@ from driftfed.strategies.fedavg import FedAvg, Window
 from driftfed.strategies.feddrift import FedDrift
 from driftfed.strategies.fednova import FedNova
 from driftfed.strategies.fedprox import FedProx
-from driftfed.strategies.fesem import FeSEM
 from driftfed.strategies.flhc import FLHC
 from driftfed.strategies.gmcfl import GMCFL
 from driftfed.strategies.ifca import IFCA
+from driftfed.strategies.kmeans import KMeans
 from driftfed.strategies.kue import KUE
 from driftfed.strategies.lgfedavg import LGFedAvg
 from driftfed.strategies.local import Local
@@ -34,13 +34,13 @@ __all__ = [
     "Auto",
     "Decay",
     "DriftSurf",
-    "FeSEM",
     "FedAdam",
     "FedAvg",
     "FedDrift",
     "FedNova",
     "FedProx",
     "Flash",
+    "KMeans",
     "LGFedAvg",
     "Local",
     "Oracle",

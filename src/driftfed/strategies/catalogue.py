@@ -53,7 +53,7 @@ CATALOGUE = {
     "fednova": Entry(s.FedNova, "FedAvg, corrected for unequal numbers of updates"),
     "gmcfl": Entry(s.GMCFL, "One model, in which each soft cluster of clients has one vote"),
     "gmcfl-personalised": Entry(s.GMCFL, "Each client goes on from its soft clusters' mean", {"personalised": True}),
-    "k-means": Entry(s.FeSEM, "K-means on the clients' models"),
+    "k-means": Entry(s.KMeans, "K-means on the clients' models"),
     "fl-hc": Entry(s.FLHC, "Clusters the clients once, by their updates"),
     "lg-fedavg": Entry(s.LGFedAvg, "Shares only the last layers"),
     "oracle": Entry(Oracle, "A model for each true concept; needs a scenario"),
@@ -73,15 +73,30 @@ def from_spec(spec: str, stream: Stream) -> Strategy:
         raise InputError(f"In {spec!r}, write each setting as key=value.")
     if ":" in name:
         return checked(build(import_named(name), settings, name))
+    if name.endswith(".py"):
+        raise InputError(f"Name the strategy's class as well, as in {name}:MyStrategy.")
     if (entry := CATALOGUE.get(name.lower())) is None:
         raise unknown("strategy", name, CATALOGUE)
     if entry.kind is Oracle:
         if not stream.schema.has_truth:
             raise InputError("The oracle needs to know each cell's true concept, so it runs only on scenarios.")
         settings["truth"] = stream.truth()
-    first = next(key for key, other in CATALOGUE.items() if other.kind is entry.kind)
-    defaults = stream.defaults.get("strategies", {}).get(first, {})
-    return build(entry.kind, {**defaults, **entry.preset, **settings}, name)
+    return build(entry.kind, {**_brought(entry.kind, stream), **entry.preset, **settings}, name)
+
+
+def _brought(kind: type, stream: Stream) -> dict[str, Any]:
+    """The settings that a stream brings for this class, under the first of its names."""
+    first = next((name for name, entry in CATALOGUE.items() if entry.kind is kind), None)
+    return stream.defaults.get("strategies", {}).get(first, {})
+
+
+def check_defaults(stream: Stream) -> None:
+    """Refuse settings that come with a stream, if nothing would ever read them."""
+    for key in stream.defaults.keys() - set(groups := ("model", "training", "strategies")):
+        raise unknown("kind of defaults", key, groups)
+    firsts = {entry.kind: name for name, entry in reversed(CATALOGUE.items())}.values()
+    for name in stream.defaults.get("strategies", {}).keys() - set(firsts):
+        raise unknown("strategy in the defaults", name, sorted(firsts))
 
 
 def checked(strategy: Any) -> Strategy:
@@ -104,10 +119,11 @@ def settings_of(strategy: Strategy) -> dict[str, Any]:
     return {name: v if isinstance(v, bool | int | float | str | None) else repr(v) for name, v in values.items()}
 
 
-def label_of(strategy: Strategy) -> str:
-    """A short name: that of the catalogue or the class, and the settings that are not its defaults."""
+def label_of(strategy: Strategy, stream: Stream) -> str:
+    """The catalogue's name or the class's, and the settings that differ from what that name means on this stream."""
     settings = settings_of(strategy)
     defaults = {field.name: field.default for field in dataclasses.fields(strategy)}
+    defaults |= _brought(type(strategy), stream)
     fitting = [
         (name, entry.preset)
         for name, entry in CATALOGUE.items()

@@ -68,7 +68,8 @@ class Flash(FedAdam):
     """FedAdam whose rate rises when updates outgrow their running second moment, as they do after a drift.
 
     With ``--epochs``, a client stops early once its e-th epoch lowers its loss by less than ``tolerance / e``.
-    That loss is measured on the cells that it trains on, since clients here hold out no samples.
+    That loss is measured on the cells that it trains on, since clients here hold out no samples. Its other
+    settings are those of `FedAdam`.
 
     Examples
     --------

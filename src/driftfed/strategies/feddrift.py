@@ -36,7 +36,7 @@ class FedDrift(Strategy):
     merge_samples
         How many of each model's samples measure the distances.
     linkage
-        How the distance between two groups of models is found.
+        How the distance between two groups of models is found: ``"complete"`` or ``"average"``.
     start_apart
         Give each client of the first step its own model.
     max_models

@@ -9,11 +9,11 @@ from driftfed.validated import Amount, Count
 
 @dataclass(frozen=True)
 class FedProx(Strategy):
-    """FedAvg in which each client adds ``mu / 2`` times its squared distance from the round's weights to its loss.
+    """FedAvg whose clients add ``proximal / 2`` times their squared distance from the round's weights to the loss.
 
     Parameters
     ----------
-    mu
+    proximal
         The strength of the pull.
     window
         How many of the newest steps it trains on. By default, all that the clients remember.
@@ -21,7 +21,7 @@ class FedProx(Strategy):
     Examples
     --------
     >>> from driftfed import compare
-    >>> compare("sea-2", [FedProx(mu=0), "fedavg"], seeds=1, rounds=2).summary()["accuracy"].n_unique()
+    >>> compare("sea-2", [FedProx(proximal=0), "fedavg"], seeds=1, rounds=2).summary()["accuracy"].n_unique()
     1
 
     References
@@ -29,9 +29,9 @@ class FedProx(Strategy):
     Li et al., "Federated Optimization in Heterogeneous Networks", MLSys 2020.
     """
 
-    mu: Amount = 0.1
+    proximal: Amount = 0.1
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        job = Job(0, state.pool[0], federation.recent(self.window), settings={"proximal": self.mu})
+        job = Job(0, state.pool[0], federation.recent(self.window), settings={"proximal": self.proximal})
         return State(federation.train([job]))

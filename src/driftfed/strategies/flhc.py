@@ -24,7 +24,7 @@ class FLHC(Strategy):
     clusters, threshold
         Cut the tree into so many clusters or, if it is given, at this distance.
     distance, linkage
-        How far apart two updates are, and two groups of them.
+        How far apart two updates are, and two groups of them, by SciPy's names.
     window
         How many of the newest steps it trains on. By default, all that the clients remember.
 

@@ -22,8 +22,8 @@ class IFCA(Strategy):
         How many there are, each initialised differently. The paper takes the number of concepts as known.
     every_round
         Pick again after every round. If false, pick once a step: IFCA(T).
-    start_together
-        Whether all clients train model 0 in the very first round, or pick among untrained models.
+    start_apart
+        Have clients pick among the untrained models in the very first round, in place of all training model 0.
     window
         How many of the newest steps it trains on. By default, all that the clients remember.
 
@@ -41,7 +41,7 @@ class IFCA(Strategy):
 
     models: Count = 2
     every_round: bool = True
-    start_together: bool = True
+    start_apart: bool = False
     window: Count | None = None
 
     def init(self, federation: Federation) -> State:
@@ -53,7 +53,7 @@ class IFCA(Strategy):
         def pick() -> None:
             clusters.assign(federation.evaluate(clusters.pool, clusters.new).correct.argmax(axis=0))
 
-        if self.start_together and not state.assignment.clients:
+        if not self.start_apart and not state.assignment.clients:
             clusters.assign(np.zeros(len(clusters.new), np.int64))
         else:
             pick()

@@ -52,7 +52,7 @@ class KUE(Strategy):
         pool, masks, new = dict(state.pool), dict(state.notes.get("masks", {})), federation.new_cells
         for member in state.notes.get("restart", range(self.models)):
             pool[member], masks[member] = _fresh(member, federation)
-        pool = federation.train([Job(key, pool[key], new, inputs=masks[key], bootstrap=True) for key in masks])
+        pool = federation.train([Job(key, pool[key], new, features=masks[key], bootstrap=True) for key in masks])
         confusion = federation.evaluate(pool, new, confusion=True).confusion
         assert confusion is not None
         kappas = kappa(confusion.sum(axis=1))

@@ -54,6 +54,7 @@ class Clock(Stored):
     unit: Literal["rows", "values", "months", "microseconds"]
     length: int
     origin: int
+    order: str | None = None  # of day, month and year, as the dates showed it
 
 
 class TableLayout(Stored):
@@ -68,6 +69,7 @@ class TableLayout(Stored):
     categorical: tuple[str, ...]
     missing: tuple[str, ...]
     decimal: Literal[".", ","] | None
+    decimal_comma: bool = False  # whether the numbers showed one
     image: str | None = None  # the column of paths, if the features are pixels
     id: str | None = None  # the column that tells rows apart
 

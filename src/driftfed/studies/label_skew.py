@@ -13,7 +13,7 @@ from driftfed.randomness import generator
 from driftfed.report.drawing import COLOURS, Drawing, new_figure
 from driftfed.report.tables import Table
 from driftfed.runs.outcome import Outcome
-from driftfed.strategies.fesem import k_means
+from driftfed.strategies.kmeans import k_means
 from driftfed.streams.partitions import partitioned
 from driftfed.studies.cifar import ABOUT_FEATURES, feature_source, read_set
 from driftfed.studies.reading import exceeds, interval, last_notes, percent, values

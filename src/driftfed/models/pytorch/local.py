@@ -37,7 +37,7 @@ class LocalRound:
     reply
         Tensors to send to the server, which finds them in `LocalModels.replies`.
     updates
-        How often `step` has been called in this round.
+        How often `step` has been called in this round. With an optimiser of your own, count its steps here.
     """
 
     def __init__(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from driftfed.arrays import Floats, Ints
+from driftfed.errors import InputError
 from driftfed.models.batches import draw_round
 from driftfed.models.pytorch import together
 from driftfed.models.pytorch.flat import FlatModule, built, find_device, flattened, own_randomness
@@ -161,6 +162,8 @@ class TorchTrainer:
                     )
                     out.replies[tasks[0]] = self._alone(local, work.messages[jobs[tasks[0]]], work.owners[tasks[0]][1])
                     ends, updates = self._flat.weights[None], local.updates
+                    if not updates and not torch.equal(local.weights, local.start):
+                        raise InputError("local_update moved the weights without local.step(). Count in local.updates.")
                 out.updates[list(tasks)] += updates
                 self._ages.update({owner: self._ages[owner] + updates for owner in owners})
                 yield from zip(tasks, ends, strict=True)

@@ -10,11 +10,12 @@ _APART = 3.0  # how many times as much as on pure sampling noise a cut must gain
 _MOST_VALUES = 150_000_000
 
 
-def groups_of(weights: Floats, cells: Cells, most: int, federation: Federation) -> Ints:
+def groups_of(weights: Floats, cells: Cells, most: int, federation: Federation, wary: bool = False) -> Ints:
     """A group for each client of these cells, in rising order, by its gradient at these weights.
 
     The gradient's sampling noise is measured by the bootstrap. A group is cut in two for as long as that gains
-    much more than the same cut does on the noise alone.
+    much more than the same cut does on the noise alone. Among few clients that gain varies widely by chance, so
+    where no alarm speaks for a change, be ``wary``, and ask for more.
     """
     count = len(np.unique(cells.client))
     if count == 1 or most == 1 or count * len(weights) * 9 > _MOST_VALUES:
@@ -35,7 +36,7 @@ def groups_of(weights: Floats, cells: Cells, most: int, federation: Federation) 
     while waiting and groups.max() + 1 < most:
         members = waiting.pop(0)
         half, gain = _halves(gradients[members])
-        if gain > _APART * np.mean([_halves(own[members])[1] for own in nulls]):
+        if gain > _APART * (1 + wary * 8 / len(members) ** 2) * np.mean([_halves(own[members])[1] for own in nulls]):
             groups[members[half]] = groups.max() + 1
             waiting += members[half], members[~half]
     return groups

@@ -82,7 +82,7 @@ class _Step:
             place[live] = len(predictors) + np.arange(len(live))
             predictors += [Assignment(default=concepts.key(slot)) for slot in live]
         scores = federation.evaluate(
-            self._pool, federation.new_cells, predictors, confusion=True, paired=several, products=True
+            self._pool, federation.new_cells, predictors, confusion=True, wins=several, products=True
         )
         assert scores.confusion is not None
         assert scores.products is not None
@@ -142,7 +142,7 @@ class _Step:
                 (concepts.owners == slot) & np.isin(federation.cells.client, members),
                 self._pool[concepts.key(slot)],
             )
-            groups = groups_of(mean, federation.cells[cells], SLOTS - len(concepts.in_use) + 1, federation)
+            groups = groups_of(mean, federation.cells[cells], SLOTS - len(concepts.in_use) + 1, federation, wary=True)
             for group in np.argsort(-np.bincount(groups), kind="stable")[1:]:
                 self._alarms.clear(new := concepts.open(mean, members[groups == group], cells))
                 federation.record(

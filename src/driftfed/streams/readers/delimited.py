@@ -168,4 +168,4 @@ def read_delimited(source: str, text: str, header: bool | None, label: str, sepa
         lines = np.array(numbers, np.int64)
     while frame.width > needed and (frame[:, -1].cast(pl.String).str.strip_chars().fill_null("") == "").all():
         frame = frame[:, :-1]  # what a separator at the end of each line leaves
-    return Part(source, frame, lines, tuple(notes))
+    return Part(source, frame, lines, tuple(notes), separator == ",")

@@ -21,6 +21,7 @@ class Part:
     frame: pl.DataFrame
     lines: Ints | None = None  # each row's line in the file, where it has lines
     notes: tuple[str, ...] = ()
+    commas: bool = False  # whether they part its fields, so that a number is unlikely to hold one
 
 
 def check_names(source: str, names: Sequence[str]) -> None:
@@ -64,6 +65,7 @@ class Table:
         self.sources = [part.source for part in parts]
         self.sizes = np.array([part.frame.height for part in parts], np.int64)
         self.notes = [note for part in parts for note in part.notes]
+        self.commas = all(part.commas for part in parts)
         self._lines = [part.lines for part in parts]
         if not self.sizes.sum():
             raise InputError(f"{listing(self.sources)} holds no rows.")

@@ -28,6 +28,7 @@ from driftfed.streams.tables.features import Features, image_paths, read_feature
 from driftfed.streams.tables.labels import find_label, read_classes
 from driftfed.streams.tables.later import Later
 from driftfed.streams.tables.options import TableOptions
+from driftfed.streams.tables.repeats import Digests, row_digests
 from driftfed.streams.tables.tail import Tail, first_of_each, ids_of, rows_frame
 from driftfed.streams.tables.values import Names, Values
 
@@ -115,6 +116,7 @@ def _place(source: Any, given: Mapping[str, Any], least_classes: int = 2) -> _Pl
         categorical=tuple(categorical),
         missing=options.missing,
         decimal=options.decimal,
+        decimal_comma=values.decimal_comma,
         image=image,
         id=key,
     )
@@ -211,12 +213,13 @@ def _of_columns(
         digest.update(array.data if array.size else b"")
     own = {"steps": len(sizes), "features": features.names, "fingerprint": digest.hexdigest(), "scaling": scaling}
     schema = Schema.model_validate(known | own | {"table": _with_features(layout, features)})
-    return TableStream(
-        schema, features, y, clients, bounds, _tail(placed, schema, order, features.at(slice(bounds[-2], None)), before)
-    )
+    when = timeline.steps[order], timeline.times[order]
+    digests = np.zeros(0, np.uint64) if layout.id else row_digests(layout, features, y, schema.clients, clients, *when)
+    tail = _tail(placed, schema, order, features.at(slice(bounds[-2], None)), before, digests)
+    return TableStream(schema, features, y, clients, bounds, tail)
 
 
-def _tail(placed: _Placed, schema: Schema, order: Ints, last: Features, scaling: Scaling) -> Tail:
+def _tail(placed: _Placed, schema: Schema, order: Ints, last: Features, scaling: Scaling, digests: Digests) -> Tail:
     _, values, layout, _, classes, owners, timeline, _ = placed
     ids = ids_of(values, layout.id) if layout.id else None
 
@@ -229,7 +232,7 @@ def _tail(placed: _Placed, schema: Schema, order: Ints, last: Features, scaling:
     if ids is not None and len(waiting := np.flatnonzero(classes.codes[timeline.rows] < 0)):
         parts.append(frame(Later.of(values.table, schema).features().at(timeline.rows[waiting]), waiting))
     seen = pl.Series("id", [], pl.String) if ids is None else ids.gather(timeline.rows[order]).alias("id")
-    return Tail(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows))
+    return Tail(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows), digests)
 
 
 def _cells(names: Sequence[str], clients: Ints, sizes: Ints) -> Arrangement:

@@ -20,6 +20,7 @@ _MONTHS = {"mo": 1, "month": 1, "q": 3, "quarter": 3, "y": 12, "year": 12}
 _MICROSECONDS = {"s": _SECOND, "second": _SECOND, "min": 60 * _SECOND, "minute": 60 * _SECOND}
 _MICROSECONDS |= {"h": _DAY // 24, "hour": _DAY // 24, "d": _DAY, "day": _DAY, "w": 7 * _DAY, "week": 7 * _DAY}
 _FIELDS = ("year", "month", "day", "hour", "minute", "second")
+_IN_UTC = "The times have zones, so steps are cut in UTC. For local days and months, leave the zones out."
 
 
 class Timeline(NamedTuple):
@@ -69,13 +70,17 @@ def _from_fields(values: Values, fields: list[pl.Series]) -> pl.Series:
     frame = pl.DataFrame(fields)
     rest = [pl.lit(text) for text in ("", "01", "01", "00", "00", "00")[len(fields) :]]
     parts = [pl.nth(i).cast(pl.String).str.strip_suffix(".0").str.zfill(2) for i in range(len(fields))] + rest
-    return read_dates(frame.select(pl.format("{}-{}-{} {}:{}:{}", *parts)).to_series(), None, values.table.where)
+    return read_dates(
+        frame.select(pl.format("{}-{}-{} {}:{}:{}", *parts)).to_series(), None, values.table.where
+    ).moments
 
 
 def _read_times(values: Values, columns: Sequence[str], pattern: str | None, dates_needed: bool) -> list[pl.Series]:
     """Keys that order the rows: one of Int64 microseconds since 1970, or else the columns' own numbers."""
     first = values.table.columns[columns[0]]
     if len(columns) == 1 and first.dtype in (pl.Date, pl.Datetime):
+        zoned = isinstance(first.dtype, pl.Datetime) and first.dtype.time_zone not in (None, "UTC")
+        values.table.notes += [_IN_UTC] * (zoned and dates_needed)
         return [first.dt.epoch("us")]
     if not pattern and (numbers := _numeric_columns(values, columns)) is not None:
         if {folded(column) for column in columns} <= set(_FIELDS):
@@ -88,7 +93,10 @@ def _read_times(values: Values, columns: Sequence[str], pattern: str | None, dat
         if len(numbers) > 1 or not numbers[0].drop_nulls().is_between(1e7, 3e7).all():  # not like 20240131
             return [_from_fields(values, numbers)]
     texts = pl.DataFrame([values.text(column, MISSING_NUMBER) for column in columns])
-    return [read_dates(texts.select(pl.concat_str(pl.all(), separator=" ")).to_series(), pattern, values.table.where)]
+    text = texts.select(pl.concat_str(pl.all(), separator=" ")).to_series()
+    moments, values.date_order, zoned = read_dates(text, pattern, values.table.where, values.date_order)
+    values.table.notes += [_IN_UTC] * (zoned and dates_needed)
+    return [moments]
 
 
 def _origin(first: int, unit: str, length: int) -> int:
@@ -178,7 +186,14 @@ def read_timeline(
     rows, times, ticks = _ordered(values, columns, unit, pattern, placed, in_turn)
     origin = _origin(int(ticks[0]), unit, length) if calendar else int(ticks[0])
     clock = Clock.model_validate(
-        {"columns": columns, "format": pattern, "unit": unit, "length": length, "origin": origin}
+        {
+            "columns": columns,
+            "format": pattern,
+            "unit": unit,
+            "length": length,
+            "origin": origin,
+            "order": values.date_order,
+        }
     )
     steps = _cut(values, clock, rows, ticks)
     return Timeline(clock, rows, steps, step_names(clock, int(steps[-1]) + 1), times)

@@ -7,14 +7,17 @@ import numpy as np
 import polars as pl
 
 from driftfed.arrays import Flags, bounds_of
-from driftfed.errors import InputError, counted
+from driftfed.errors import InputError, counted, listing
 from driftfed.streams.names import natural_order
 from driftfed.streams.scaling import ScalingFit
 from driftfed.streams.schema import MAX_CLIENTS
 from driftfed.streams.tables.clock import continue_timeline, step_names
 from driftfed.streams.tables.encoded import TableStream, fit_scaling, in_order
 from driftfed.streams.tables.later import Later
+from driftfed.streams.tables.repeats import Digests, row_digests, seen_before
 from driftfed.streams.tables.tail import Tail, features_of, first_of_each, ids_of, rows_frame
+
+_USUAL_GAP = 12  # steps, or a quarter of the run if that is more
 
 
 def placed_rows(later: Later, clients: Any, placed: int, time_format: str | None, wanted: Flags) -> pl.DataFrame:
@@ -44,7 +47,40 @@ def _by_id(later: Later, tail: Tail) -> tuple[Flags, pl.DataFrame]:
     return ~known & first_of_each(ids, y), stored
 
 
-def continued(later: Later, tail: Tail, time_format: str | None) -> tuple[TableStream, dict[str, int]]:
+def _without_repeats(later: Later, new: pl.DataFrame, tail: Tail) -> tuple[pl.DataFrame, Digests]:
+    """Set the new rows against those that came with no id. Return the ones to keep, and all digests from now on."""
+    layout, (names, clients) = later.layout, np.unique(new["client"].to_numpy(), return_inverse=True)
+    y, steps, times = (new[name].to_numpy() for name in ("y", "step", "time"))
+    later.note_strange(features := features_of(new, layout))
+    digests = row_digests(layout, features, y, names.tolist(), clients, steps, times)
+    seen = seen_before(digests, tail.row_digests)
+    if layout.id and seen is None:
+        later.table.notes.append(
+            "The run's first rows came with no id and are much alike, so repeats of them count again."
+        )
+    if layout.id:
+        return new if seen is None else new.filter(~seen), tail.row_digests
+    if repeated := 0 if seen is None else int(seen.sum()):
+        found = f"{repeated:,} of these {counted(new.height, 'row')} have been added before, to the last value."
+        if 2 * repeated > new.height:
+            raise InputError(f"{found} Leave them out, or have that done row by row with --id COL.")
+        later.table.notes.append(f"{found} They count again, unless rows are told apart by --id COL.")
+    return new, np.concatenate([tail.row_digests, digests[y >= 0]])
+
+
+def _refuse_gap(later: Later, new: pl.DataFrame) -> None:
+    before, clock = later.schema.steps, later.layout.clock
+    filled = np.unique(np.append(new["step"].to_numpy().clip(before - 1), before - 1))
+    if len(long := np.flatnonzero(np.diff(filled) > max(_USUAL_GAP, before // 4))):
+        names = step_names(clock, int(filled[-1]) + 1) or range(int(filled[-1]) + 1)
+        start, stop = (names[step] for step in filled[long[0] : long[0] + 2])
+        raise InputError(
+            f"After {start} there are no rows until {stop}, which would close every step between. "
+            "Correct the time or, if the pause is real, pass --allow-gap."
+        )
+
+
+def continued(later: Later, tail: Tail, time_format: str | None, allow_gap: bool) -> tuple[TableStream, dict[str, int]]:
     """The stream from the open step on, and how many rows were new, repeated, late or unlabelled."""
     schema, layout, table, opened = later.schema, later.layout, later.table, later.schema.steps - 1
     digest = hashlib.blake2b(pl.DataFrame(table.columns).write_csv().encode(), digest_size=16).hexdigest()
@@ -58,15 +94,18 @@ def continued(later: Later, tail: Tail, time_format: str | None) -> tuple[TableS
         if layout.client:
             later.column(layout.client)
         new = placed_rows(later, later.clients(), tail.placed, time_format, wanted)
+    placed, (new, digests) = new.height, _without_repeats(later, new, tail)
+    if not allow_gap:
+        _refuse_gap(later, new)
     rows = pl.concat([stored, new])
     labelled, waiting = rows.filter(pl.col("y") >= 0), rows.filter(pl.col("y") < 0, pl.col("id").is_not_null())
     answered = int((stored["y"] != tail.rows["y"]).sum())  # stored rows whose labels have now come
     counts = {
         "new": new.height,
-        "repeated": int((~wanted).sum()) - answered,
+        "repeated": int((~wanted).sum()) - answered + placed - new.height,
         "late": labelled.filter(pl.col("step") < opened).height,
         "unlabelled": new.filter(pl.col("y") < 0).height,
-        "unplaced": int(wanted.sum()) - new.height,
+        "unplaced": int(wanted.sum()) - placed,
     }
     labelled = in_order(labelled.with_columns(pl.col("step").clip(opened)))
 
@@ -74,6 +113,8 @@ def continued(later: Later, tail: Tail, time_format: str | None) -> tuple[TableS
     clients = schema.clients + tuple(natural_order(set(rows["client"].unique()) - set(schema.clients)))
     if len(clients) > MAX_CLIENTS:
         raise InputError(f"There would be {len(clients):,} clients; the limit is {MAX_CLIENTS:,}.")
+    if joined := clients[len(schema.clients) :]:
+        table.notes.append(f"New clients: {listing(map(repr, joined), 5)}. Known so far: {listing(schema.clients, 5)}.")
     bounds = bounds_of(np.bincount(labelled["step"], minlength=steps))
     before, scaling = fit_scaling(
         ScalingFit.resumed(tail.scaling, schema.warm_up), features_of(labelled, layout), bounds, opened
@@ -89,7 +130,7 @@ def continued(later: Later, tail: Tail, time_format: str | None) -> tuple[TableS
         )
     later.warn()
     grown = {
-        "rows": schema.rows + int(wanted.sum()),
+        "rows": schema.rows + new.height + counts["unplaced"],
         "unlabelled": schema.unlabelled + counts["unlabelled"] - answered,
         "unplaced": schema.unplaced + counts["unplaced"],
         "clients": clients,
@@ -101,5 +142,5 @@ def continued(later: Later, tail: Tail, time_format: str | None) -> tuple[TableS
     }
     ids = pl.concat([tail.ids, labelled.select("id").drop_nulls()]).unique(maintain_order=True)
     kept = pl.concat([labelled.filter(step=steps - 1), waiting])
-    after = Tail(kept, ids, before, tail.placed + new.height, (*tail.digests, digest))
+    after = Tail(kept, ids, before, tail.placed + placed, digests, (*tail.digests, digest))
     return TableStream.of_rows(schema.model_copy(update=grown), labelled, after), counts

@@ -20,6 +20,9 @@ from driftfed.streams.tables.features import Features
 from driftfed.streams.tables.labels import compared
 from driftfed.streams.tables.values import MISSING_NUMBER, Names, Values
 
+_SEVERAL_ROWS = 20
+_FAR, _NARROW = 10, 30  # in multiples of a column's spread
+
 
 def _recoded(found: Names, known: Sequence[str], exact: bool = False) -> tuple[Ints, list[str]]:
     """Each row's position among the known names, or -1; and the names that are not known."""
@@ -46,7 +49,10 @@ class Later:
         """A stream that was no table is read as ``driftfed export`` writes it."""
         layout = schema.table or TableLayout.plain(schema.features)
         categorical = [name for column in layout.categorical if (name := table.lookup(column))]
-        return Later(table, schema, layout, Values(table, categorical, layout.missing, decimal or layout.decimal))
+        values = Values(table, categorical, layout.missing, decimal or layout.decimal)
+        values.usual_mark = "," if layout.decimal_comma and not table.commas else None
+        values.date_order = layout.clock.order
+        return Later(table, schema, layout, values)
 
     def has(self, *columns: str) -> bool:
         return all(folded(column) in map(folded, self.table.columns) for column in columns)
@@ -71,6 +77,24 @@ class Later:
             if new:
                 self.table.notes.append(f"New in {name!r}, and taken as missing: {listing(map(repr, new), 5)}.")
         return Features(layout.numbers, numbers, layout.categories, codes)
+
+    def note_strange(self, features: Features) -> None:
+        """Note the numeric columns that are empty, or look as if they had changed their unit."""
+        fitted = self.schema.scaling.columns if self.schema.scaling else ()
+        for name, column, known in zip(features.number_names, features.numbers.T, fitted, strict=False):
+            present, spread = column[~np.isnan(column)], (known.squares / max(known.count, 1)) ** 0.5
+            if known.since is None or not spread:
+                continue
+            if not len(present):
+                self.table.notes += [f"{name!r} is missing in every row."] * (len(column) >= _SEVERAL_ROWS)
+            elif abs(np.median(present) - known.mean) > _FAR * spread * (1 + 10 * known.binary) or (
+                len(present) >= _SEVERAL_ROWS
+                and 0 < _NARROW * present.std() < spread < abs(known.mean - present.mean())
+            ):
+                self.table.notes.append(
+                    f"{name!r} is about {np.median(present):.4g} here, but was {known.mean:.4g} ± {spread:.2g} "
+                    "when the run began. Has its unit changed?"
+                )
 
     def _numbers(self, name: str) -> Floats:
         column = self.column(name)

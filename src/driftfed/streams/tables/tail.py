@@ -13,6 +13,7 @@ from driftfed.arrays import Flags, Ints
 from driftfed.errors import InputError
 from driftfed.streams.schema import Scaling, TableLayout
 from driftfed.streams.tables.features import Features
+from driftfed.streams.tables.repeats import Digests
 from driftfed.streams.tables.values import Values
 
 
@@ -47,10 +48,12 @@ class Tail:
     ids: pl.DataFrame  # of every labelled row
     scaling: Scaling  # as it stood before the last step
     placed: int  # how many rows have had a client and a time
+    row_digests: Digests  # of every labelled row that has no id
     digests: tuple[str, ...] = ()  # of the tables that have been added
 
     def plain(self) -> dict[str, Any]:
         plain = {"scaling": self.scaling.model_dump(), "placed": self.placed, "digests": self.digests}
+        plain["row_digests"] = self.row_digests
         for name, frame in (("rows", self.rows), ("ids", self.ids)):
             frame.write_parquet(buffer := io.BytesIO())
             plain[name] = np.frombuffer(buffer.getvalue(), np.uint8)
@@ -59,7 +62,8 @@ class Tail:
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> Tail:
         rows, ids = (pl.read_parquet(io.BytesIO(plain[name].tobytes())) for name in ("rows", "ids"))
-        return Tail(rows, ids, Scaling.model_validate(plain["scaling"]), plain["placed"], plain["digests"])
+        scaling = Scaling.model_validate(plain["scaling"])
+        return Tail(rows, ids, scaling, plain["placed"], plain["row_digests"], plain["digests"])
 
 
 def first_of_each(ids: pl.Series, y: Ints) -> Flags:

@@ -69,13 +69,22 @@ def _mark_shown(text: pl.Series) -> str | None:
 
 
 class Values:
-    """Reads a table's columns. What it had to decide is added to the table's notes."""
+    """Reads a table's columns. What it had to decide is added to the table's notes.
+
+    ``usual_mark`` and ``date_order`` are an earlier table's, and settle what this one leaves open.
+    """
 
     def __init__(self, table: Table, categorical: Collection[str], missing: Sequence[str], decimal: str | None) -> None:
         self.table, self.categorical = table, categorical
         self._missing = [word.strip().lower() for word in missing]
         self._sentinels = pl.Series(self._missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
         self._decimal = decimal
+        self.usual_mark: str | None = None
+        self.date_order: str | None = None
+
+    @property
+    def decimal_comma(self) -> bool:
+        return (self._decimal or self._table_mark) == ","
 
     def text(self, column: str, missing: Sequence[str] = ()) -> pl.Series:
         """The column as trimmed text, null where it is empty or one of these words or the user's."""
@@ -161,7 +170,7 @@ class Values:
         heads = (column.head(_SAMPLE_ROWS) for column in self.table.columns.values() if column.dtype == pl.String)
         samples = [head.str.strip_chars().filter(head.str.contains(r"\d[.,]\d")).unique() for head in heads]
         marks = {_mark_shown(_without_units(sample)) for sample in samples if len(sample)} - {None}
-        return marks.pop() if len(marks) == 1 else None
+        return marks.pop() if len(marks) == 1 else None if marks else self.usual_mark
 
     def _mark(self, column: str, text: pl.Series, bare: pl.Series) -> str:
         if mark := self._decimal or _mark_shown(bare) or self._table_mark:

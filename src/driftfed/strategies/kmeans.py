@@ -1,4 +1,4 @@
-"""FeSEM: K-means on the clients' models."""
+"""K-means on the clients' models, also known as FeSEM."""
 
 import warnings
 from dataclasses import dataclass
@@ -16,17 +16,18 @@ from driftfed.validated import Amount, Count
 
 def k_means(points: Floats, clusters: int, rng: np.random.Generator) -> Ints:
     """Each point's cluster, numbered from 0, by the best of ten starts."""
-    from sklearn.cluster import KMeans
+    from sklearn import cluster
 
     if not points.size:
         return np.zeros(len(points), np.int64)
     with warnings.catch_warnings(action="ignore"):  # points that coincide give fewer clusters
-        labels = KMeans(min(clusters, len(points)), n_init=10, random_state=rng.integers(2**31)).fit_predict(points)
+        method = cluster.KMeans(min(clusters, len(points)), n_init=10, random_state=rng.integers(2**31))
+        labels = method.fit_predict(points)
     return np.unique(labels, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
-class FeSEM(Strategy):
+class KMeans(Strategy):
     """A fixed number of centres. Each round, a client trains from its centre and then joins the nearest one.
 
     A centre is the plain mean of its members. The first are found by K-means after one round of FedAvg.
@@ -35,7 +36,7 @@ class FeSEM(Strategy):
     ----------
     clusters
         How many centres there are.
-    mu
+    proximal
         The pull of a client toward its centre, as in FedProx.
     window
         How many of the newest steps it trains on. By default, all that the clients remember.
@@ -43,7 +44,7 @@ class FeSEM(Strategy):
     Examples
     --------
     >>> from driftfed import compare
-    >>> compare("sea-2", [FeSEM(clusters=3)], seeds=1, rounds=2).summary()["models"][0]
+    >>> compare("sea-2", [KMeans(clusters=3)], seeds=1, rounds=2).summary()["models"][0]
     3.0
 
     References
@@ -52,12 +53,12 @@ class FeSEM(Strategy):
     """
 
     clusters: Count = 4
-    mu: Amount = 0.0
+    proximal: Amount = 0.0
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
         pool: dict[Any, Floats] = dict(state.pool)
-        cells, settings = federation.recent(self.window), {"proximal": self.mu} if self.mu else {}
+        cells, settings = federation.recent(self.window), {"proximal": self.proximal} if self.proximal else {}
         known, default = state.assignment.clients, state.assignment.default or 0
         centre_of = np.array([known.get(client, default) for client in range(len(federation.clients))])
         for number in range(federation.training.rounds):

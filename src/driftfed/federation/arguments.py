@@ -1,0 +1,72 @@
+"""Refusing what a strategy passes to the federation by mistake, with the right form in the message."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from driftfed.arrays import Floats
+from driftfed.errors import InputError
+from driftfed.federation.assignment import Assignment, Key
+from driftfed.federation.cells import Cells
+from driftfed.federation.messages import Job
+from driftfed.federation.tasks import Tasks
+from driftfed.limits import check_fits
+from driftfed.models.settings import LocalTraining
+
+
+def checked_weights(key: Key, weights: Any, size: int) -> Floats:
+    """A flat vector of the model's size, under a key that can be stored."""
+    if not isinstance(key, int | str | np.integer):
+        raise InputError(f"A model's key must be a whole number or text, not {key!r}.")
+    if not isinstance(weights, np.ndarray) or weights.shape != (size,):
+        found = f"shaped {weights.shape}" if isinstance(weights, np.ndarray) else f"a {type(weights).__name__}"
+        raise InputError(f"The weights of the model {key!r} must be a flat array of {size:,} numbers, not {found}.")
+    return weights
+
+
+def checked_cells(cells: Cells) -> Cells:
+    if not isinstance(cells, Cells):
+        raise InputError(f"Expected cells chosen from federation.cells, not a {type(cells).__name__}.")
+    return cells
+
+
+def check_predictors(pool: Any, assignments: Any) -> None:
+    if not isinstance(pool, Mapping):
+        raise InputError("evaluate takes a dict of models, as in evaluate({0: weights}, cells).")
+    if assignments is not None and not (
+        isinstance(assignments, Sequence) and all(isinstance(each, Assignment) for each in assignments)
+    ):
+        raise InputError("evaluate takes a list of assignments, as in evaluate(pool, cells, [assignment]).")
+
+
+def checked_clients(given: Any, count: int) -> list[int]:
+    clients: list[Any] = list(given) if isinstance(given, Iterable) else [None]
+    if not all(isinstance(client, int | np.integer) and 0 <= client < count for client in clients):
+        raise InputError(f"Give clients as a list of their positions in federation.clients, from 0 to {count - 1}.")
+    return clients
+
+
+def checked_jobs(given: Iterable[Job], size: int, features: int) -> list[Job]:
+    jobs = list(given) if isinstance(given, Iterable) else None
+    if jobs is None or not all(isinstance(job, Job) for job in jobs):
+        raise InputError("Training takes a list of jobs, as in train([Job(key, weights, cells)]).")
+    keys: set[Key] = set()
+    for job in jobs:
+        checked_weights(job.key, job.weights, size)
+        checked_cells(job.cells)
+        flags = np.asarray(job.features)
+        if job.features is not None and (flags.shape != (features,) or flags.dtype != bool):
+            raise InputError(f"The features of the job {job.key!r} must be True or False for each of the {features}.")
+        if job.key in keys:
+            raise InputError(f"Two jobs have the key {job.key!r}.")
+        keys.add(job.key)
+    return jobs
+
+
+def check_length(tasks: Tasks, rounds: int, settings: Sequence[LocalTraining]) -> None:
+    """Who takes part in each round, and the rows of one client's round, are listed in advance."""
+    check_fits(8 * rounds * len(tasks.jobs), "The list of a step's rounds", "Lower --rounds.")
+    held = int(np.add.reduceat(tasks.cells.samples, tasks.cell_bounds[:-1]).max(initial=0))
+    rows = max(own.epochs * held if own.epochs else own.local_steps * min(own.batch, held) for own in settings)
+    check_fits(8 * rows, "The list of a round's batches", "Lower --local-steps or --epochs.")
