@@ -6,7 +6,8 @@ BIN := .venv/bin
 demo: .venv/core
 	$(BIN)/driftfed demo
 
-test: lint browser
+test:
+	$(MAKE) --no-print-directory --jobs 2 lint browser
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/dev
@@ -30,5 +31,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ .venv/core

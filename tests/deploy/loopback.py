@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -9,10 +10,14 @@ import sys
 import time
 from pathlib import Path
 
-assert len(Path("/proc/self/net/route").read_text().splitlines()) <= 1, "this namespace has a route to the outside"
-os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
-os.environ |= {"FLWR_HOME": str(Path("home").resolve()), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 started = []
+
+
+def prepare():
+    assert len(Path("/proc/self/net/route").read_text().splitlines()) <= 1, "this namespace has a route to the outside"
+    os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+    os.environ |= {"FLWR_HOME": str(Path("home").resolve())}
+    os.environ |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
 def start(name, command):
@@ -81,12 +86,18 @@ def flower(strategies, killed):
         job.wait(1800)
 
 
+def wait_for_ray(process, log):
+    wait_for(lambda: "Ray runtime started" in Path(log).read_text() or process.poll() is not None, 120)
+    assert process.poll() is None, Path(log).read_text()
+
+
 def ray(command):
+    os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     shared = f"ray start --block --num-cpus 1 --node-ip-address 127.0.0.1 --object-store-memory {10**8}"
-    start("head", f"{shared} --head --port 6379 --include-dashboard false --disable-usage-stats")
-    wait_for(lambda: "Ray runtime started" in Path("head.log").read_text(), 120)
+    head = start("head", f"{shared} --head --port 6379 --include-dashboard false --disable-usage-stats")
+    wait_for_ray(head, "head.log")
     node = start("node", f"{shared} --address 127.0.0.1:6379")
-    wait_for(lambda: "Ray runtime started" in Path("node.log").read_text(), 120)
+    wait_for_ray(node, "node.log")
     job = start("job", f"driftfed {command} --ray 127.0.0.1:6379 --out spread")
     wait_for(lambda: len(list(Path("spread").glob("progress/*.safetensors"))) >= 3 or job.poll() is not None)
     assert job.poll() is None, Path("job.log").read_text()
@@ -95,4 +106,5 @@ def ray(command):
 
 
 if __name__ == "__main__":
+    prepare()
     {"flower": flower, "ray": ray}[sys.argv[1]](*json.loads(sys.argv[2]))
