@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from streams import all_streams, stationary
+from streams import all_streams, seasons, stationary
 
 from driftfed import compare
 from driftfed.strategies import Auto
 from driftfed.studies.reading import interval, percent, values
 
-PARTS = ("concepts", "regrouping", "head start", "latest", "mean", "recent", "shared", "faded", "own")
-STREAMS = ("rain", "electricity", "bursts", "frequency", "correlation")
+PARTS = ("concepts", "regrouping", "head start", "haste", "latest", "mean", "recent", "shared", "faded", "own")
+STREAMS = ("rain", "electricity", "seasons", "bursts", "frequency", "correlation")
 LASTING = 10  # steps
 
 
@@ -24,7 +24,8 @@ def without(part: str) -> Auto:
 
 
 def ablation(data: Path, seeds: range) -> None:
-    strategies, streams = {"auto": Auto()} | {part: without(part) for part in PARTS}, all_streams(data)
+    strategies = {"auto": Auto()} | {part: without(part) for part in PARTS}
+    streams = all_streams(data) | {"seasons": lambda: seasons(data)}
     outcomes = [compare(streams[name](), strategies, seeds=seeds)._outcome for name in STREAMS]
     print(f"| | {' | '.join(STREAMS)} |\n|---" + "|---" * len(STREAMS) + "|")
     print("| `auto` |", " | ".join(percent(values(outcome, "auto"), 2) for outcome in outcomes), "|")

@@ -21,7 +21,7 @@ from driftfed.studies.reading import interval, percent, values
 from driftfed.studies.reproduction import stored_outcomes
 
 RIVALS = [name for name in CATALOGUE if not name.startswith(("auto", "oracle"))]
-PICKING_SEED, FIRST_FRESH_SEED = 100, 200
+PICKING_SEED, FIRST_FRESH_SEED = 100, 400
 ON_MNIST = ["fedavg", "window", "feddrift-eager", "feddrift"]  # the others would take hours, and trail in the paper
 
 

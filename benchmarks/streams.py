@@ -50,6 +50,13 @@ def table(path: Path, **options: object) -> Stream:
         return Stream.from_table(path, **options)
 
 
+def seasons(data: Path) -> Stream:
+    """Whether a day of the rain data is warm, from features that do not tell the season."""
+    features = "Humidity3pm,Pressure9am,WindDir3pm,WindSpeed3pm,Rainfall,Sunshine"
+    options = {"label": "MaxTemp>24", "time": "Date", "clients": 10, "step": "1mo", "features": features}
+    return table(data / "rain/weatherAUS.csv.gz", **options)
+
+
 def all_streams(data: Path) -> dict[str, Callable[[], Stream]]:
     dealt = {"label": -1, "clients": 10, "step": 1000}
     air = {"label": "PM2.5>75", "client": "station", "time": "year,month,day,hour", "step": "1w"}

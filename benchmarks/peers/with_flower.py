@@ -47,7 +47,8 @@ def measure(work: Workload) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as folder:
         for name, array in zip("xy", work.data(), strict=True):
             np.save(Path(folder, name), array)
-        ray = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "num_cpus": len(os.sched_getaffinity(0))}
+        ray = {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+        ray["num_cpus"] = len(os.sched_getaffinity(0))
         backend = {"client_resources": {"num_cpus": 1, "num_gpus": 0.0}, "init_args": ray}
         run_simulation(server, client_app(work, Path(folder)), work.clients, backend_config=backend)
     return result

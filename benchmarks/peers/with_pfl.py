@@ -36,7 +36,8 @@ def measure(work: Workload) -> dict[str, object]:
         return Dataset((x[now[0], client][rows], y[now[0], client][rows]))
 
     clients = FederatedDataset(cell, get_user_sampler("minimize_reuse", list(range(work.clients))))
-    backend, local = SimulatedBackend(clients, None), NNTrainHyperParams(passes, work.lr, work.batch)
+    backend = SimulatedBackend(clients, None)
+    local = NNTrainHyperParams(local_num_epochs=passes, local_learning_rate=work.lr, local_batch_size=work.batch)
     rounds = NNAlgorithmParams(work.rounds, work.rounds, work.clients, 0)
 
     def step(index: int) -> float:

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -107,4 +108,6 @@ def ray(command):
 
 if __name__ == "__main__":
     prepare()
-    {"flower": flower, "ray": ray}[sys.argv[1]](*json.loads(sys.argv[2]))
+    # Ray notes its cluster's address there for later programs, and its sockets need a short path.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as os.environ["RAY_TMPDIR"]:
+        {"flower": flower, "ray": ray}[sys.argv[1]](*json.loads(sys.argv[2]))

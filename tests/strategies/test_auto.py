@@ -95,6 +95,19 @@ def test_without_drift_no_split_proves_out_and_the_work_stays_within_twice_fedav
     assert summary["accuracy"][0] > summary["accuracy"][1] - 0.003
 
 
+def test_the_recent_model_works_twice_as_long_only_while_the_stream_moves(monkeypatch):
+    def updates(stream):
+        return compare(stream, "auto", seeds=1).summary()["updates"][0]
+
+    turns = [Change(step, step) for step in range(1, 30)]
+    streams = Scenario([noisy(0)], Schedule(5, 30)), Scenario([noisy(8 * n) for n in range(30)], Schedule(5, 30, turns))
+    hasty = [updates(stream) for stream in streams]
+    monkeypatch.setattr("driftfed.strategies.auto.training.HASTE", 1)
+    still, moving = np.divide(hasty, [updates(stream) for stream in streams])
+    assert still < 1.05
+    assert moving > 1.1
+
+
 def test_the_pool_is_bounded_however_many_concepts_come():
     concepts = [Hyperplane(137.5 * n) for n in range(30)]
     after = states(Scenario(concepts, Schedule(2, 90, [Change(3 * n, n) for n in range(1, 30)])), "auto")

@@ -45,7 +45,7 @@ class Auto(Strategy):
     """
 
     false_alarms: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
-    _without: ClassVar[tuple[str, ...]] = ()  # for the ablation: roles, "concepts", "regrouping" or "head start"
+    _without: ClassVar[tuple[str, ...]] = ()  # for the ablation: a role, or another part by its name
 
     def init(self, federation: Federation) -> State:
         return State({SHARED_KEY: federation.initial_weights()})
@@ -162,7 +162,7 @@ class _Step:
 
     def train(self) -> None:
         needed = self._stacking.needed() | (np.arange(len(ROLES)) == LATEST)
-        needed[[RECENT, FADED]] |= self._stacking.is_moving()
+        needed[[RECENT, FADED]] |= (moving := self._stacking.is_moving())
         needed[FADED] |= self.concepts.steps < training.AUDITION
         needed &= ~self._stacking.barred | (np.arange(len(ROLES)) == LATEST)
         self._credit += (
@@ -171,7 +171,8 @@ class _Step:
         rounds = (self._credit + 1e-9).astype(np.int64)
         self._credit -= rounds
         head_start = () if "head start" in self._auto._without else training.HEAD_START
-        jobs = list(training.jobs_by_role(self._pool, self.concepts, self._federation, head_start))
+        haste = training.HASTE if moving and "haste" not in self._auto._without else 1
+        jobs = list(training.jobs_by_role(self._pool, self.concepts, self._federation, head_start, haste))
         self._pool.update(training.train_for(jobs, rounds.tolist(), self._federation))
         training.close_step(self._pool, self.concepts, self._federation.step)
 

@@ -16,6 +16,7 @@ SHARED_KEY, FADED_KEY = "shared", "faded"
 RESTING = 1 / 5  # the share of the rounds that a role gets while it is not needed
 AUDITION = 6  # the first steps, in which the faded model never rests: a model that lags cannot show its worth
 HEAD_START = (4, 2)  # how many times the usual local work a concept gets in its first steps
+HASTE = 2  # and how many times its recent model gets while the stream is moving
 _AVERAGED = 0.25  # the share of the latest weights that enters a concept's mean
 _PULL = 0.1  # the share of the way to its concept's mean that a client's own model goes at each step
 _HALF_LIFE = 10  # steps, of a cell's weight for a client's own model
@@ -23,18 +24,18 @@ _FADED_STEPS = 7  # in each of which a cell's weight for the faded model halves
 
 
 def jobs_by_role(
-    pool: dict[Key, Floats], concepts: Concepts, federation: Federation, head_start: tuple[int, ...]
+    pool: dict[Key, Floats], concepts: Concepts, federation: Federation, head_start: tuple[int, ...], haste: int
 ) -> Iterator[tuple[int, Job]]:
     """Each job of this step, with its role. A concept that has just opened trains only its one model."""
-    cells, keys, training = federation.cells, own_keys(federation), federation.training
+    cells, keys = federation.cells, own_keys(federation)
     owned = cells.grouped(concepts.owners)
     for slot in concepts.in_use:
         latest, recent, age = concepts.key(slot, LATEST), concepts.key(slot, RECENT), concepts.age[slot]
-        length = {"epochs": training.epochs} if training.epochs else {"local_steps": training.local_steps}
-        settings = {name: count * head_start[age] for name, count in length.items()} if age < len(head_start) else {}
-        yield LATEST, Job(latest, pool[latest], owned[slot], settings=settings)
+        times = head_start[age] if age < len(head_start) else 1
+        yield LATEST, Job(latest, pool[latest], owned[slot], settings=_longer(times, federation))
         if age:
-            yield RECENT, Job(recent, pool[recent], owned[slot][owned[slot].step == federation.step])
+            fresh = owned[slot][owned[slot].step == federation.step]
+            yield RECENT, Job(recent, pool[recent], fresh, settings=_longer(haste, federation))
     if len(owned) > 1:
         yield SHARED, Job(SHARED_KEY, pool[SHARED_KEY], cells)
     if _has_begun(concepts):
@@ -48,6 +49,14 @@ def jobs_by_role(
         mean = pool[concepts.key(concepts.slot[client])]
         start = pool.get(keys[client], mean)
         yield OWN, Job(keys[client], start + _PULL * (mean - start), own, _faded(own, federation.step, _HALF_LIFE))
+
+
+def _longer(times: int, federation: Federation) -> dict[str, int]:
+    """The settings for so many times the usual local work."""
+    training = federation.training
+    if times == 1:
+        return {}
+    return {"epochs": times * training.epochs} if training.epochs else {"local_steps": times * training.local_steps}
 
 
 def _has_begun(concepts: Concepts) -> bool:
