@@ -35,7 +35,7 @@ def ablation(data: Path, seeds: range) -> None:
 
 
 def false_splits(seeds: range) -> None:
-    for samples in (5, 100):
+    for samples in (5, 20, 100):
         results, lasting = compare(stationary(samples=samples), ["auto", "fedavg"], seeds=seeds), 0
         for run in results.scores.filter(strategy="auto").partition_by("seed"):
             apart = run.group_by("step").agg(pl.col("model").n_unique() > 1).sort("step")["model"].to_numpy()
@@ -59,7 +59,7 @@ def main() -> None:
     if options.only in (None, "ablation"):
         ablation(options.data, range(300, 303))
     if options.only in (None, "splits"):
-        false_splits(range(300, 340))
+        false_splits(range(400, 440))
     if options.only in (None, "clients"):
         many_clients()
 

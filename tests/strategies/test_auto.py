@@ -87,8 +87,9 @@ def test_a_change_in_the_class_mix_is_no_new_concept():
     assert "confirm" not in events["kind"]
 
 
-def test_without_drift_no_split_proves_out_and_the_work_stays_within_twice_fedavgs():
-    results = compare(Scenario([noisy(0)], Schedule(10, 80)), ["auto", "fedavg"], seeds=4)
+@pytest.mark.parametrize("samples", [5, 100])
+def test_without_drift_no_split_proves_out_and_the_work_stays_within_twice_fedavgs(samples):
+    results = compare(Scenario([noisy(0)], Schedule(10, 80), samples=samples), ["auto", "fedavg"], seeds=4)
     summary = results.summary().sort("strategy")
     assert "confirm" not in results.events["kind"]
     assert summary["updates"][0] <= 2 * summary["updates"][1]

@@ -102,7 +102,8 @@ class Concepts:
             if self.number[slot] == NOBODY or not others.any():
                 continue
             lead, enough = -_z(self.bouts[slot]), self.bouts[slot, :, 2] >= _LEAST_TESTED
-            able = others & enough & (lead < 1) & ((held >= held[slot]) | (self.trial[slot] > 0))
+            overdue = 0 < self.trial[slot] <= TRIAL_STEPS // 2  # small cells would take long to be enough
+            able = others & (enough | overdue) & (lead < 1) & ((held >= held[slot]) | (self.trial[slot] > 0))
             proof = -ndtri(self._rate / ((self.failed + 1) * (self.failed + 2) * TRIAL_STEPS))
             if self.trial[slot] and lead[others].min() > proof:
                 self.trial[slot] = 0

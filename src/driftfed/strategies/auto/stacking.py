@@ -15,6 +15,7 @@ _OWN_FADING, _FLEET_FADING = 0.9, 0.95  # per step
 _BORROWED = 1000  # the fleet's experience counts as so many of a client's own samples
 _RIDGE = 1e-3  # shares the weight out among models that are alike
 _NEEDED, _MOVING = 0.004, 0.02  # rises in the Brier score that make a role, or the two newest, worth full training
+_AMPLE = 500  # samples a step. With fewer, chance explains more, so those rises must be larger in proportion.
 
 
 def best_mixtures(products: Floats, barred: Flags) -> Floats:
@@ -59,15 +60,18 @@ class Stacking:
         """Each client's weight for each role."""
         return best_mixtures(self.own + _BORROWED * self.means[self.moved], self.barred)
 
-    def is_moving(self) -> bool:
+    def is_moving(self, samples: int) -> bool:
         """Whether the fleet's mixture is much worse with neither of the models that favour the newest cells."""
         both = np.isin(np.arange(len(ROLES)), [RECENT, FADED])
-        return bool(self._losses(self.means[0], both[None])[0] > _MOVING)
+        return bool(self._losses(self.means[0], both[None])[0] > _MOVING * max(_AMPLE / samples, 1))
 
-    def needed(self, clients: Ints | None = None) -> Flags:
-        """For each role, whether the best mixture for these clients, or the fleet, is worse without it."""
+    def needed(self, samples: int, clients: Ints | None = None) -> Flags:
+        """For each role, whether the best mixture for these clients, or the fleet, is worse without it.
+
+        ``samples`` is the size of a step.
+        """
         products = self.means[0] if clients is None else self.own[clients].sum(axis=0)
-        return self._losses(products, np.eye(len(ROLES), dtype=np.bool_)) > _NEEDED
+        return self._losses(products, np.eye(len(ROLES), dtype=np.bool_)) > _NEEDED * max(_AMPLE / samples, 1)
 
     def _losses(self, products: Floats, without: Flags) -> Floats:
         """For each set of roles, the share by which the least Brier score rises without them."""
