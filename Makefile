@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Only the modules that are imported get compiled, and the many processes of the tests need that cache.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint browser
 
 demo: .venv/core
