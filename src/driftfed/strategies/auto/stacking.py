@@ -15,7 +15,7 @@ _OWN_FADING, _FLEET_FADING = 0.9, 0.95  # per step
 _BORROWED = 1000  # the fleet's experience counts as so many of a client's own samples
 _RIDGE = 1e-3  # shares the weight out among models that are alike
 _NEEDED, _MOVING = 0.004, 0.02  # rises in the Brier score that make a role, or the two newest, worth full training
-_AMPLE = 500  # samples a step. With fewer, chance explains more, so those rises must be larger in proportion.
+_AMPLE = 1000  # samples a step. With fewer, chance explains more, so those rises must be larger in proportion.
 
 
 def best_mixtures(products: Floats, barred: Flags) -> Floats:
