@@ -27,6 +27,7 @@ PEERS = {"driftfed": None, "loop": "torch", "batched": "torch", "jax": "jax", "p
 GROUPS = {"pfl and Flower": ("pfl", "flower"), "hand-batched": ("batched", "jax")}
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 SAME_ACCURACY = 0.02
+PATIENCE = 1800  # seconds for one peer. Flower hangs when its back end fails.
 HERE = Path(__file__).parent / "peers"
 
 
@@ -46,7 +47,8 @@ def measure(peer: str, python: Path, workloads: list[str]) -> dict[str, dict]:
     if peer == "flower":
         alone = ["unshare", *["-r"] * (os.getuid() != 0), "-npf", "--mount-proc", "--kill-child"]
         command = [*alone, "sh", "-c", 'ip link set lo up && "$@"', "sh", *command]
-    done = subprocess.run(command, env=os.environ | QUIET | {"PYTHONPATH": str(HERE)}, capture_output=True, text=True)
+    environment = os.environ | QUIET | {"PYTHONPATH": str(HERE)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
     results = [json.loads(line[7:]) for line in done.stdout.splitlines() if line.startswith("RESULT ")]
     if len(results) < len(workloads):
         sys.exit(f"{peer} failed:\n{done.stderr[-3000:]}")
