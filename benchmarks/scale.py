@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,8 @@ def tenfold(name: str, small: list[object], large: list[object]) -> None:
 
 def start_up(folder: Path, _: Path) -> None:
     demo = "-m", "driftfed", "demo", "--overwrite", "--out", folder / "demo"
-    cold, warm = (measured(*demo, NUMBA_CACHE_DIR=str(folder / "cache"))[0] for _ in range(2))
+    cold, *later = (measured(*demo, NUMBA_CACHE_DIR=str(folder / "cache"))[0] for _ in range(4))
+    warm = statistics.median(later)
     helping = min(measured("-m", "driftfed", "--help")[0] for _ in range(5))
     print(f"--help: {helping:.2f} s. demo: {warm:.1f} s, and {cold - warm:.0f} s more to compile", flush=True)
 

@@ -30,6 +30,7 @@ Workers = int | str | None  # how many processes, or the address of a Ray cluste
 
 CHECKPOINT_SECONDS = 20.0
 SPREAD_SECONDS = 8.0  # less work than this does not repay the start of worker processes
+_LOADING_SECONDS = 0.7  # of the first run go to loading machine code, and say nothing of the others
 SPREAD_BYTES = 2 * 2**30  # the most that all workers' copies of the streams may take
 
 _worker: dict[str, Any] = {}  # what a worker process was given as it started
@@ -114,7 +115,7 @@ def sweep(runs: Sequence[Run], paths: Sequence[Path | None], workers: Workers, p
     if isinstance(workers, str):
         return _on_cluster(runs, paths, workers, progress)
     done: list[Checkpoint] = []
-    spent, timed, may_spread = 0.0, 0, workers != 1
+    spent, timed, may_spread = -_LOADING_SECONDS, 0, workers != 1
     may_spread &= bool(workers) or all(run.device in (None, "cpu") for run in runs)  # processes would share one GPU
     while (position := len(done)) < len(runs):
         left = len(runs) - position
