@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["ablation", "splits", "clients"])
     options = parser.parse_args()
     if options.only in (None, "ablation"):
-        ablation(options.data, range(300, 303))
+        ablation(options.data, range(300, 310))
     if options.only in (None, "splits"):
         false_splits(range(400, 440))
     if options.only in (None, "clients"):
