@@ -34,15 +34,21 @@ def best_mixtures(products: Floats, barred: Flags) -> Floats:
 
 
 class Stacking:
-    """Fading sums of the products of the roles' residuals: at each client, over the fleet, and just after a move."""
+    """Fading sums of the products of the roles' residuals: at each client, over the fleet, and just after a move.
 
-    def __init__(self, notes: dict[str, Any], clients: int, barred: Flags) -> None:
-        self.barred = barred
+    ``samples`` is the size of the present step.
+    """
+
+    def __init__(self, notes: dict[str, Any], clients: int, barred: Flags, samples: int) -> None:
+        self.barred, self._caution = barred, max(_AMPLE / samples, 1)
         self.own = grown(notes, "own", (clients, len(ROLES), len(ROLES)))
         self.moved = grown(notes, "moved", (clients,), 1)
         # Until more is known the roles are alike, but a model of all concepts is no use to a client that has moved.
         start = 0.2 + 0.02 * np.array([np.eye(len(ROLES)), np.diag([1, 1, 4, 400, 4, 400])])
         self.means, self.counts = notes.get("means", start).copy(), notes.get("counts", np.array([1.0, 100.0])).copy()
+
+    def notes(self) -> dict[str, Any]:
+        return {"barred": self.barred, "own": self.own, "moved": self.moved, "means": self.means, "counts": self.counts}
 
     def add(self, clients: Ints, products: Floats, samples: Ints) -> None:
         """Take in these clients' new cells."""
@@ -60,18 +66,15 @@ class Stacking:
         """Each client's weight for each role."""
         return best_mixtures(self.own + _BORROWED * self.means[self.moved], self.barred)
 
-    def is_moving(self, samples: int) -> bool:
+    def is_moving(self) -> bool:
         """Whether the fleet's mixture is much worse with neither of the models that favour the newest cells."""
         both = np.isin(np.arange(len(ROLES)), [RECENT, FADED])
-        return bool(self._losses(self.means[0], both[None])[0] > _MOVING * max(_AMPLE / samples, 1))
+        return bool(self._losses(self.means[0], both[None])[0] > _MOVING * self._caution)
 
-    def needed(self, samples: int, clients: Ints | None = None) -> Flags:
-        """For each role, whether the best mixture for these clients, or the fleet, is worse without it.
-
-        ``samples`` is the size of a step.
-        """
+    def needed(self, clients: Ints | None = None) -> Flags:
+        """For each role, whether the best mixture for these clients, or the fleet, is worse without it."""
         products = self.means[0] if clients is None else self.own[clients].sum(axis=0)
-        return self._losses(products, np.eye(len(ROLES), dtype=np.bool_)) > _NEEDED * max(_AMPLE / samples, 1)
+        return self._losses(products, np.eye(len(ROLES), dtype=np.bool_)) > _NEEDED * self._caution
 
     def _losses(self, products: Floats, without: Flags) -> Floats:
         """For each set of roles, the share by which the least Brier score rises without them."""

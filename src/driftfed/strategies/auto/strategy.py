@@ -68,9 +68,9 @@ class _Step:
         self._clients, self._keys, count = federation.new_cells.client, own_keys(federation), len(federation.clients)
         self.concepts = Concepts(state.notes.get("concepts", {}), self._pool, federation, auto.false_alarms)
         self._alarms = Alarms(state.notes.get("alarms", {}), count, SLOTS, federation.classes)
-        self._stacking = Stacking(state.notes.get("stacking", {}), count, np.isin(ROLES, auto._without))
+        barred, samples = np.isin(ROLES, auto._without), int(federation.new_cells.samples.sum())
+        self._stacking = Stacking(state.notes.get("stacking", {}), count, barred, samples)
         self._credit = grown(state.notes, "credit", (len(ROLES),))  # of rounds
-        self._samples = int(federation.new_cells.samples.sum())
 
     def decide(self) -> None:
         """Score every model on the new cells, and then move clients and open and merge concepts."""
@@ -137,7 +137,7 @@ class _Step:
         for slot in concepts.in_use:
             age, members = int(concepts.age[slot]), clients[concepts.slot[clients] == slot]
             is_due = age.bit_count() == 1 or (age and not age % _REGROUP_STEPS)
-            if not is_due or len(members) < 2 or (age > 1 and not self._stacking.needed(self._samples, members)[OWN]):
+            if not is_due or len(members) < 2 or (age > 1 and not self._stacking.needed(members)[OWN]):
                 continue
             cells, mean = (
                 (concepts.owners == slot) & np.isin(federation.cells.client, members),
@@ -162,8 +162,8 @@ class _Step:
             self._pool.pop(self._keys[client], None)
 
     def train(self) -> None:
-        needed = self._stacking.needed(self._samples) | (np.arange(len(ROLES)) == LATEST)
-        needed[[RECENT, FADED]] |= (moving := self._stacking.is_moving(self._samples))
+        needed = self._stacking.needed() | (np.arange(len(ROLES)) == LATEST)
+        needed[[RECENT, FADED]] |= (moving := self._stacking.is_moving())
         needed[FADED] |= self.concepts.steps < training.AUDITION
         needed &= ~self._stacking.barred | (np.arange(len(ROLES)) == LATEST)
         self._credit += (
@@ -198,7 +198,7 @@ class _Step:
             for key, weight in zip(keys, weights, strict=True):
                 if weight >= _LEAST_WEIGHT:
                     mixture[key] = mixture.get(key, 0) + weight
-        notes = {"concepts": concepts.notes(), "alarms": vars(self._alarms), "stacking": vars(self._stacking)}
+        notes = {"concepts": concepts.notes(), "alarms": vars(self._alarms), "stacking": self._stacking.notes()}
         groups: dict[int, Key] = dict(enumerate(concepts.number[concepts.slot].tolist()))
         assignment = Assignment(mixtures, concepts.key(concepts.commonest), groups=groups)
         return State(self._pool, assignment, notes | {"credit": self._credit})
