@@ -11,6 +11,7 @@ import polars as pl
 from streams import all_streams, seasons, stationary
 
 from driftfed import compare
+from driftfed.api.results import outcome_of
 from driftfed.strategies import Auto
 from driftfed.studies.reading import interval, percent, values
 
@@ -26,7 +27,7 @@ def without(part: str) -> Auto:
 def ablation(data: Path, seeds: range) -> None:
     strategies = {"auto": Auto()} | {part: without(part) for part in PARTS}
     streams = all_streams(data) | {"seasons": lambda: seasons(data)}
-    outcomes = [compare(streams[name](), strategies, seeds=seeds)._outcome for name in STREAMS]
+    outcomes = [outcome_of(compare(streams[name](), strategies, seeds=seeds)) for name in STREAMS]
     print(f"| | {' | '.join(STREAMS)} |\n|---" + "|---" * len(STREAMS) + "|")
     print("| `auto` |", " | ".join(percent(values(outcome, "auto"), 2) for outcome in outcomes), "|")
     for part in PARTS:
@@ -40,7 +41,7 @@ def false_splits(seeds: range) -> None:
         for run in results.scores.filter(strategy="auto").partition_by("seed"):
             apart = run.group_by("step").agg(pl.col("model").n_unique() > 1).sort("step")["model"].to_numpy()
             lasting += np.convolve(apart, np.ones(LASTING + 1), "valid").max() > LASTING
-        work = values(results._outcome, "auto", "updates") / values(results._outcome, "fedavg", "updates")
+        work = values(outcome_of(results), "auto", "updates") / values(outcome_of(results), "fedavg", "updates")
         print(f"No drift, cells of {samples}: a lasting split in {lasting} of {len(seeds)} runs", end="; ")
         print(f"{work.mean():.2f} times FedAvg's updates", flush=True)
 

@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from streams import all_streams
 
 from driftfed import DataWarning, Stream, diagnose
-from driftfed.runs.export import _frame
+from driftfed.api.export import _frame
 from driftfed.scenarios import Drift, Hyperplane, Scenario
 from driftfed.scenarios.impact import DESIGNS
 
@@ -28,7 +28,7 @@ PAIRS = {
 
 
 def as_table(scenario: Scenario, seed: int) -> Stream:
-    frame = _frame(scenario, list(scenario._steps(seed)), truth=False)
+    frame = _frame(scenario, list(scenario.iter_steps(seed)), truth=False)
     return Stream.from_table(frame, client="client", time="step", label="label")
 
 
@@ -36,7 +36,7 @@ def impact(seeds: range) -> None:
     rows, spatial, spare = [], [], 0
     for number, seed in ((number, seed) for number in range(1, 16) for seed in seeds):
         scenario = Scenario.named(f"impact-{number}")
-        found, truth = diagnose(as_table(scenario, seed)), scenario._changes()
+        found, truth = diagnose(as_table(scenario, seed)), scenario.true_changes()
         speed, form = DESIGNS[number - 1].changes[0].speed, {1: "virtual", 2: "prior"}.get(number, "real")
         spare += max(found.changes.height - len(truth), 0)
         for client, first, last in truth:

@@ -13,8 +13,8 @@ import polars as pl
 from streams import all_streams
 
 from driftfed import Stream
-from driftfed.comparison import plan
-from driftfed.runs.outcome import Outcome
+from driftfed.api.planning import plan
+from driftfed.store.outcome import Outcome
 from driftfed.strategies.catalogue import CATALOGUE
 from driftfed.studies.feddrift.table import SCENARIOS
 from driftfed.studies.reading import interval, percent, values
@@ -42,7 +42,7 @@ def row_of(name: str, stream: Stream, options: argparse.Namespace) -> list[str] 
     ranking = everyone.by_seed.sort(metric, descending=True).select("strategy", metric, "updates", "bytes")
     ranking.write_csv(options.out / f"{name}.csv")
     best = ranking["strategy"][0]
-    abrupt = stream.schema.has_truth and all(first == last for _, first, last in stream._changes())
+    abrupt = stream.schema.has_truth and all(first == last for _, first, last in stream.true_changes())
     rival = run("rival", [best] + ["oracle"] * abrupt)
     if options.rivals_only:
         print(name, ranking.head(4).select("strategy", pl.col(metric).round(4)).rows(), flush=True)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from driftfed import compare
-from driftfed.comparison import plan
+from driftfed.api.planning import plan
+from driftfed.engine.loop import Loop
 from driftfed.models.pytorch import networks
-from driftfed.runs.loop import Loop
 from driftfed.streams.arranged import ArrangedStream, Chosen, Source
 
 CLIENTS, CELL, BATCH, CLASSES = 10, 640, 64, 10
@@ -38,7 +38,7 @@ def fastest(repeats: int, *works: Callable[[], object]) -> list[float]:
 
 def against_centralised(device: str, epochs: int, repeats: int) -> None:
     stream = random_stream((3, 32, 32))
-    step = next(stream._steps(0))
+    step = next(stream.iter_steps(0))
     x = torch.tensor(step.x, device=device).view(-1, 3, 32, 32).contiguous(memory_format=torch.channels_last)
     y = torch.tensor(step.y, device=device).long()
 
@@ -60,7 +60,7 @@ def against_centralised(device: str, epochs: int, repeats: int) -> None:
 
 def batched_or_not(device: str, name: str, shape: tuple[int, ...], model: object, repeats: int) -> None:
     (run,) = plan(random_stream(shape), "fedavg", model=model, seeds=1, rounds=2, batch=32, device=device).runs
-    step, chosen = next(run.stream._steps(0)), run.trainer()
+    step, chosen = next(run.stream.iter_steps(0)), run.trainer()
 
     def train(batched: bool) -> None:
         loop = Loop(run)

@@ -28,7 +28,7 @@ def time_pytorch(rounds: int, threads: int) -> float:
     """Seconds for one optimiser step, in the fastest of these rounds."""
     torch.set_num_threads(threads)
     scenario = Scenario.named("sea-2")
-    settings, step = scenario.defaults["training"], next(scenario._steps(0))
+    settings, step = scenario.defaults["training"], next(scenario.iter_steps(0))
     cells = list(zip(torch.tensor(step.x).split(500), torch.tensor(step.y).long().split(500), strict=True))
     shared = torch.nn.Sequential(torch.nn.Linear(3, 6), torch.nn.ReLU(), torch.nn.Linear(6, 2))
     models = [copy.deepcopy(shared) for _ in cells]

@@ -7,8 +7,8 @@ import polars as pl
 from PIL import Image
 
 from driftfed import Stream
-from driftfed.comparison import plan
-from driftfed.runs.loop import Loop
+from driftfed.api.planning import plan
+from driftfed.engine.loop import Loop
 from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule
 from driftfed.strategies import Strategy
 
@@ -42,7 +42,7 @@ def states(stream, strategy, seed=0, **settings):
     """The strategy's state after each step."""
     (run,) = plan(stream, [strategy], seeds=[seed], **settings).runs
     loop, found = Loop(run), []
-    for step in run.stream._steps(seed):
+    for step in run.stream.iter_steps(seed):
         loop.advance(step)
         found.append(loop.state)
     return found
@@ -93,13 +93,13 @@ SITE_FLAGS = "--label fault --client site --time date --step 1mo --warm-up 1"
 
 def samples_of(stream, seed=0):
     """Everything that a stream yields, in a form that can be compared."""
-    return [(s.index, s.clients, s.sizes.tolist(), s.x.tolist(), s.y.tolist()) for s in stream._steps(seed)]
+    return [(s.index, s.clients, s.sizes.tolist(), s.x.tolist(), s.y.tolist()) for s in stream.iter_steps(seed)]
 
 
 def cells_of(stream, seed=0):
     """Each client's ``(x, y)``, step by step."""
     cells = {client: [] for client in stream.schema.clients}
-    for step in stream._steps(seed):
+    for step in stream.iter_steps(seed):
         cuts = np.cumsum(step.sizes)[:-1]
         for client, *cell in zip(step.clients, np.split(step.x, cuts), np.split(step.y, cuts), strict=True):
             cells[client].append(cell)

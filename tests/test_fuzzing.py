@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support import SITE_OPTIONS, site_table
 
 from driftfed import InputError, Stream
-from driftfed.comparison import plan
-from driftfed.experiment import resolve
-from driftfed.federation.codec import decode, encode
-from driftfed.specs import parse_spec, write_spec
+from driftfed._support.codec import decode, encode
+from driftfed._support.specs import parse_spec, write_spec
+from driftfed.api.experiment import resolve
+from driftfed.api.planning import plan
 from driftfed.streams.images.binary import read_idx
 from driftfed.streams.tables.dates import read_dates
 
@@ -52,7 +52,7 @@ def test_a_table(folder, text):
     (folder / "t.csv").write_text(text)
     with contextlib.suppress(InputError):
         stream = Stream.from_table(folder / "t.csv", **SITE_OPTIONS)
-        x = np.concatenate([step.x for step in stream._steps(0)])
+        x = np.concatenate([step.x for step in stream.iter_steps(0)])
         assert np.isfinite(x).all()
         assert len(x) == stream.schema.rows - stream.schema.unlabelled - stream.schema.unplaced
 
@@ -64,7 +64,7 @@ def test_an_experiment_file_with_its_specs(folder, text):
     with contextlib.suppress(InputError):
         stream, options = resolve([str(folder / "e.toml")], {})
         assert plan(stream, **options).runs
-        assert np.isfinite(next(stream._steps(0)).x).all()
+        assert np.isfinite(next(stream.iter_steps(0)).x).all()
 
 
 @settings(max_examples=200)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from interface import describe
 
-from driftfed.experiment import read_experiment
+from driftfed.api.experiment import read_experiment
 
 RELEASES = sorted(Path(__file__).with_name("stored").glob("interface-*.json"))
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from driftfed.errors import DataWarning, DivergenceError, InputError
 
 if TYPE_CHECKING:
-    from driftfed.comparison import compare
-    from driftfed.diagnosis import Diagnosis, diagnose
-    from driftfed.results import Results
-    from driftfed.runs.checks import check_strategy
+    from driftfed.api.comparison import compare
+    from driftfed.api.results import Results
+    from driftfed.api.updating import update
+    from driftfed.diagnosis.result import Diagnosis, diagnose
+    from driftfed.engine.checks import check_strategy
     from driftfed.streams import Stream
-    from driftfed.updating import update
 
 __all__ = [
     "DataWarning",
@@ -27,8 +27,15 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line starts at once.
-_HOMES = {"Results": "results", "Stream": "streams", "check_strategy": "runs.checks", "compare": "comparison"}
-_HOMES |= {"Diagnosis": "diagnosis", "diagnose": "diagnosis", "update": "updating"}
+_HOMES = {
+    "Diagnosis": "diagnosis",
+    "Results": "api.results",
+    "Stream": "streams",
+    "check_strategy": "engine.checks",
+    "compare": "api.comparison",
+    "diagnose": "diagnosis",
+    "update": "api.updating",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,9 +10,9 @@ from polars.testing import assert_frame_equal
 from support import SITE_SETTINGS, site_files
 
 from driftfed import InputError, Results, Stream, compare
+from driftfed._support.codec import decode, encode
 from driftfed.deploy.server import serve
 from driftfed.deploy.site import answer
-from driftfed.federation.codec import decode, encode
 
 SCAFFOLD = f"{Path(__file__).parents[2]}/examples/scaffold.py:Scaffold"
 

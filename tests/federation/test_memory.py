@@ -3,9 +3,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import random_steps, unscaled
 
-from driftfed.federation.codec import decode, encode
+from driftfed._support.codec import decode, encode
 from driftfed.federation.memory import Memory
-from driftfed.federation.settings import Training
+from driftfed.options.training import Training
 
 SIZES = st.lists(st.lists(st.integers(0, 9), min_size=3, max_size=3), min_size=2, max_size=12)
 
@@ -18,7 +18,7 @@ def test_memory_holds_what_a_list_for_each_client_would(sizes, length, capacity,
         Training(memory=length, memory_samples=capacity, label_delay=delay),
     )
     memory, lists = Memory(1, training), {}
-    for step in unscaled(steps)._steps(0):
+    for step in unscaled(steps).iter_steps(0):
         due = step.index - delay
         arrived = memory.receive(step)
         assert arrived == (due >= 0 and any(sizes[due]))
@@ -48,7 +48,7 @@ def test_no_rule_exceeds_the_capacity_and_each_keeps_its_own_samples_across_a_re
     assume(max(sizes[0]) > 1 and any(sizes[-1]))
     steps, training = random_steps(sizes, features=1), Training().changed(memory_rule=rule, memory_samples=capacity)
     memory, unbroken, seen = Memory(1, training), Memory(1, training), {}
-    for step in unscaled(steps)._steps(0):
+    for step in unscaled(steps).iter_steps(0):
         saved, memory = decode(encode(memory.snapshot())), Memory(1, training)
         memory.restore(saved)
         assert memory.receive(step) == unbroken.receive(step)
@@ -71,7 +71,7 @@ def test_a_reservoir_holds_every_sample_with_the_same_chance():
     cells = np.split(np.arange(20.0)[:, None], [2, 12, 15])
     steps = [dict.fromkeys(range(1000), (x, np.arange(len(x)) % 2)) for x in cells]
     memory = Memory(1, Training(memory_rule="reservoir", memory_samples=5))
-    for step in unscaled(steps)._steps(0):
+    for step in unscaled(steps).iter_steps(0):
         memory.receive(step)
     chances = np.bincount(np.ravel(list(held(memory).values())).astype(int)) / 1000
     assert np.abs(chances - 0.25).max() < 0.05

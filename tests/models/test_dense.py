@@ -13,8 +13,8 @@ from driftfed import InputError
 from driftfed.models.architectures import parse_model
 from driftfed.models.batches import draw_round
 from driftfed.models.dense.trainer import DenseTrainer
-from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Work
+from driftfed.options.training import LocalTraining
 
 NO_CHANCES = np.zeros(0)
 

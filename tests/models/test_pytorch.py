@@ -186,7 +186,7 @@ def test_the_cnn_learns_digits(data, device):
 def test_pretrained_features_tell_cifar_classes_apart_and_are_computed_once(data, depth, device, monkeypatch):
     from sklearn.linear_model import RidgeClassifier
 
-    step = next(Stream.from_images(data / "cifar10", step=400)._steps(0))
+    step = next(Stream.from_images(data / "cifar10", step=400).iter_steps(0))
     extractor = extractor_of(ResNet(depth, size=64), (3, 32, 32), device)
     features = extractor(step.x)
     assert RidgeClassifier(100).fit(features[:300], step.y[:300]).score(features[300:], step.y[300:]) > 0.4

@@ -156,7 +156,7 @@ def test_any_combination_is_refused_in_words_or_gives_each_covered_client_the_sa
         )
     except InputError:
         return
-    counts = np.bincount([int(client) for client, _, _ in scenario._changes()], minlength=4)
+    counts = np.bincount([int(client) for client, _, _ in scenario.true_changes()], minlength=4)
     assert np.count_nonzero(counts) == 4 * features["coverage"]
     assert len(set(counts[counts > 0])) == 1
-    assert sum(len(step.y) for step in scenario._steps(0)) == scenario.schema.rows
+    assert sum(len(step.y) for step in scenario.iter_steps(0)) == scenario.schema.rows

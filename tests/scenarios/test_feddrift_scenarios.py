@@ -25,7 +25,7 @@ def circle(x, concept):
     ],
 )
 def test_labels_follow_the_true_concept_of_each_cell(name, rule, noise):
-    steps = list(Scenario.named(name)._steps(0))
+    steps = list(Scenario.named(name).iter_steps(0))
     wrong = np.concatenate([rule(s.x, np.repeat(s.concepts, s.sizes)) != s.y for s in steps])
     assert len(wrong) == 11 * 10 * 500
     assert wrong.mean() == pytest.approx(noise, abs=0.005 if noise else 1e-4)
@@ -35,4 +35,4 @@ def test_labels_follow_the_true_concept_of_each_cell(name, rule, noise):
 def test_a_seed_redraws_the_samples_and_a_later_start_does_not():
     scenario = Scenario.named("sea-2")
     assert samples_of(scenario, 1) != samples_of(scenario, 0)
-    assert next(scenario._steps(0, start=7)).x.tolist() == samples_of(scenario, 0)[7][3]
+    assert next(scenario.iter_steps(0, start=7)).x.tolist() == samples_of(scenario, 0)[7][3]

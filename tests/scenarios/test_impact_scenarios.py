@@ -10,7 +10,7 @@ from driftfed.scenarios import Absence, Change, Hyperplane, Scenario, Schedule
 
 
 def pooled(name, step):
-    found = next(Scenario.named(name)._steps(0, step))
+    found = next(Scenario.named(name).iter_steps(0, step))
     return found.x, found.y
 
 
@@ -35,11 +35,11 @@ def test_the_sine_scenarios_change_only_the_margin_or_only_the_mix():
 
 
 def test_the_true_changes_are_those_that_a_client_meets():
-    assert Scenario.named("impact-15")._changes() == [(str(k), 100 * k - 100, 100 * k - 100) for k in range(2, 11)]
-    assert Scenario.named("impact-5")._changes()[0] == ("1", 210, 300)
-    assert Scenario.named("impact-6")._changes()[0] == ("1", 201, 300)
+    assert Scenario.named("impact-15").true_changes() == [(str(k), 100 * k - 100, 100 * k - 100) for k in range(2, 11)]
+    assert Scenario.named("impact-5").true_changes()[0] == ("1", 210, 300)
+    assert Scenario.named("impact-6").true_changes()[0] == ("1", 201, 300)
     away = Schedule(2, 9, [Change(3, 1)], [Absence([0], 2, 5), Absence([1], 0, 4)])
-    assert Scenario([Hyperplane(0), Hyperplane(90)], away)._changes() == [("0", 5, 5)]
+    assert Scenario([Hyperplane(0), Hyperplane(90)], away).true_changes() == [("0", 5, 5)]
 
 
 def test_noise_is_added_as_set():
@@ -53,7 +53,7 @@ def test_memory_does_not_grow_with_the_streams_length():
     def peak(steps):
         stream = Scenario([Hyperplane()], Schedule(100, steps), samples=20)
         tracemalloc.start()
-        assert sum(1 for _ in stream._steps(0)) == steps
+        assert sum(1 for _ in stream.iter_steps(0)) == steps
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:

@@ -17,9 +17,9 @@ def true_classes(x):
 
 def test_no_sample_is_dealt_twice_until_all_have_been_and_a_seed_reshuffles():
     scenario = Scenario([Dataset(STREAM)], Schedule(4, 7), samples=1000)
-    x = np.concatenate([step.x for step in scenario._steps(0)])
+    x = np.concatenate([step.x for step in scenario.iter_steps(0)])
     assert len(np.unique(x[:24_000], axis=0)) == len(np.unique(x, axis=0)) == 24_000
-    assert not np.array_equal(x[:4000], next(scenario._steps(1)).x)
+    assert not np.array_equal(x[:4000], next(scenario.iter_steps(1)).x)
 
 
 def test_a_swap_goes_by_the_names_of_the_classes():
@@ -52,7 +52,7 @@ def test_composed_drift_has_its_form_and_severity_on_real_samples(form, in_place
             )
         if form == "virtual":  # the mean of a normal whose lowest 40% are cut off
             assert np.linalg.norm(x.mean(axis=0)) == pytest.approx(0.644 * (client == "1"), abs=0.06)
-    assert scenario.schema.rows == sum(len(step.y) for step in scenario._steps(0))
+    assert scenario.schema.rows == sum(len(step.y) for step in scenario.iter_steps(0))
 
 
 def test_injection_touches_only_the_chosen_cells_and_its_truth_serves_the_oracle():

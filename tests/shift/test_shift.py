@@ -66,7 +66,7 @@ def test_a_share_of_the_clients_trains_on_the_transformed_copy():
     bench = Bench.of(
         "b", ("a", "b"), [(np.zeros((1000, 1)), y), (np.ones((1000, 1)), y)], {"t": (np.zeros((4, 1)), y[:4])}
     )
-    step = next(bench.plan("iid", altered=0.2).runs[0].stream._steps(0))
+    step = next(bench.plan("iid", altered=0.2).runs[0].stream.iter_steps(0))
     assert sorted(cell.mean() for cell in np.split(step.x, 10)) == [0] * 8 + [1] * 2
 
 

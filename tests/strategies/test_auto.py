@@ -8,8 +8,9 @@ from scipy.optimize import minimize
 from support import flip, probe, random_steps, states, unscaled
 
 from driftfed import compare
+from driftfed.api.results import outcome_of
 from driftfed.federation import Assignment
-from driftfed.report.story import story
+from driftfed.report.decision_log import decision_log
 from driftfed.scenarios import Absence, Change, Hyperplane, Scenario, Schedule, Sine
 from driftfed.strategies.auto.alarms import Alarms
 from driftfed.strategies.auto.concepts import SLOTS
@@ -120,7 +121,7 @@ def test_each_decision_is_stored_with_its_evidence_and_told_in_words():
     results = compare(flip(5, (0, 1), steps=14, back=10), "auto", seeds=1)
     assert results.events.select("step", "kind").rows() == [(5, "split"), (6, "confirm"), (10, "switch")]
     assert json.loads(results.events["evidence"][0])["errors"] > 0.9
-    first, second = story(results._outcome)
+    first, second = decision_log(outcome_of(results))
     assert first.startswith("From step 5, these 2 clients (0, 1) follow a different concept, number 1: errors rose")
     assert second.startswith("From step 10, these 2 clients (0, 1) follow concept 0")
 

@@ -6,6 +6,7 @@ from sklearn.metrics import cohen_kappa_score
 from support import QUICK, cells_of, flip, probabilities, probe, random_steps, states, unscaled
 
 from driftfed import compare
+from driftfed.api.results import outcome_of
 from driftfed.federation import Job
 from driftfed.models import MLP
 from driftfed.models.building import build_trainer
@@ -39,7 +40,7 @@ def test_feddrift_can_start_with_a_model_for_each_client_and_never_passes_its_ca
 
 
 def test_a_windowed_variant_trains_no_past_cell():
-    costs = compare(flip(4, steps=6), "oracle-w", seeds=1, **QUICK)._outcome.tables["costs"]
+    costs = outcome_of(compare(flip(4, steps=6), "oracle-w", seeds=1, **QUICK)).tables["costs"]
     assert (costs["updates"] / 20).to_list() == [6] * 6
 
 
@@ -90,7 +91,7 @@ def test_a_flash_client_stops_at_the_first_epoch_that_gains_too_little(tolerance
     gains = -np.diff(probe(stream, losses, **settings)[0])
     expected = next((epoch for epoch, gain in enumerate(gains, 1) if gain < tolerance / epoch), 30)
     run = compare(stream, Flash(tolerance=tolerance), seeds=1, epochs=30, **settings)
-    assert run._outcome.tables["costs"]["updates"][0] == expected
+    assert outcome_of(run).tables["costs"]["updates"][0] == expected
 
 
 def test_adaptive_fedavg_slows_while_calm_and_speeds_up_at_a_drift():

@@ -2,7 +2,7 @@ import pytest
 from support import flip, random_steps, unscaled
 
 from driftfed import InputError, check_strategy
-from driftfed.runs.checks import CHECKS
+from driftfed.engine.checks import CHECKS
 from driftfed.scenarios import Scenario
 from driftfed.strategies import FedDrift
 from driftfed.strategies.catalogue import CATALOGUE, from_spec, label_of

@@ -3,6 +3,7 @@ import pytest
 from support import QUICK, flip, states
 
 from driftfed import compare
+from driftfed.api.results import outcome_of
 from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule
 from driftfed.strategies import IFCA, FedDrift, Oracle
 
@@ -45,7 +46,7 @@ def test_feddrift_records_its_decisions():
 
 def test_a_past_cell_goes_on_training_its_model_after_the_client_has_left():
     stream = flip(4, steps=6)
-    costs = compare(stream, Oracle(stream.truth()), seeds=1, **QUICK)._outcome.tables["costs"]
+    costs = outcome_of(compare(stream, Oracle(stream.truth()), seeds=1, **QUICK)).tables["costs"]
     assert (costs["updates"] / 20).to_list() == [6, 6, 6, 6, 9, 9]
 
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from support import QUICK, flip, probabilities, probe, random_steps, states, unscaled
 
-from driftfed.strategies import StreamWeights, bound
+from driftfed.strategies import StreamWeights
+from driftfed.strategies.parts import bound
 
 
 @pytest.mark.parametrize(("ratio", "published"), [(0.15, [0.12, 0.45, 0.95]), (0.284, [0.08, 0.32, 0.69])])

@@ -26,7 +26,7 @@ def held(stream):
     classes = stream.schema.classes
     return [
         {(np.round(255 * x).astype(np.uint8).tobytes(), classes[y]) for x, y in zip(step.x, step.y, strict=True)}
-        for step in stream._steps(0)
+        for step in stream.iter_steps(0)
     ]
 
 
@@ -78,10 +78,10 @@ def test_a_folder_for_each_class_is_read_lazily(tmp_path):
     assert held(stream) == expected(PIXELS, "abc")
     assert set.union(*held(Stream.from_images(tmp_path, clients=2, step=4))) == set.union(*held(stream))
     save(tmp_path / "test/c/11.png", PIXELS[0, :, :9])
-    assert len(next(stream._steps(0)).y) == 8
+    assert len(next(stream.iter_steps(0)).y) == 8
     with pytest.raises(InputError, match=r"11\.png is 32 by 9 pixels.*--image-size"):
         held(stream)
-    assert next(Stream.from_images(tmp_path, clients=2, image_size=5)._steps(0, 1)).x.shape == (4, 75)
+    assert next(Stream.from_images(tmp_path, clients=2, image_size=5).iter_steps(0, 1)).x.shape == (4, 75)
 
 
 def test_a_table_of_paths_keeps_its_clients_and_steps(tmp_path, cli):
@@ -103,7 +103,7 @@ def test_fmow_becomes_regions_by_years(tmp_path):
     table, stream = fmow_folder(tmp_path), Stream.from_images(tmp_path)
     assert (stream.schema.clients, stream.schema.steps, len(stream.schema.classes)) == (("Asia", "Europe"), 10, 10)
     seen = []
-    for step in stream._steps(0):
+    for step in stream.iter_steps(0):
         rows = table[np.round(255 * step.x[:, 0]).astype(int).tolist()]  # each image is filled with its own number
         assert rows["category"].to_list() == [stream.schema.classes[label] for label in step.y]
         assert rows["country_code"].to_list() == [

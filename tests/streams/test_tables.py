@@ -28,7 +28,7 @@ def test_rows_fall_in_the_calendar_periods_that_polars_finds(rows, step):
     starts = pl.datetime_range(periods.min(), periods.max(), step, eager=True).to_list()
     expected = collections.Counter(zip(map(starts.index, periods), table["site"], strict=True))
     stream = read(table, step=step, scale=False)
-    assert {(s.index, c): n for s in stream._steps(0) for c, n in zip(s.clients, s.sizes, strict=True)} == expected
+    assert {(s.index, c): n for s in stream.iter_steps(0) for c, n in zip(s.clients, s.sizes, strict=True)} == expected
 
 
 def test_year_month_and_day_columns_make_the_same_steps_as_a_date():
@@ -40,7 +40,7 @@ def test_year_month_and_day_columns_make_the_same_steps_as_a_date():
 
 def test_rows_are_dealt_in_turn_and_counted_over_all_clients():
     stream = Stream.from_arrays(np.arange(10)[:, None], np.arange(10) % 2, clients=3, step=4, warm_up=1, scale=False)
-    assert [(s.clients, s.x[:, 0].tolist()) for s in stream._steps(0)] == [
+    assert [(s.clients, s.x[:, 0].tolist()) for s in stream.iter_steps(0)] == [
         (("0", "1", "2"), [0, 3, 1, 2]),
         (("0", "1", "2"), [6, 4, 7, 5]),
         (("0", "2"), [9, 8]),
@@ -51,17 +51,17 @@ def test_features_are_scaled_and_imputed_by_the_warm_up_alone():
     stream = read(warm_up=2)
     warm = TABLE.filter(pl.col("date").dt.month() <= 2)["heat"]
     june = TABLE.filter(pl.col("date").dt.month() == 6).sort("site", "date", maintain_order=True)
-    *_, last = stream._steps(0)
+    *_, last = stream.iter_steps(0)
     assert stream.schema.features == ("load", "heat", "shift=day", "shift=night")
     np.testing.assert_allclose(last.x[:, 1], ((june["heat"] - warm.mean()) / warm.std(ddof=0)).fill_null(0), atol=1e-6)
     assert last.x[:, 3].tolist() == (june["shift"] == "night").to_list()
-    assert [bool(step.scored.any()) for step in stream._steps(0)] == [False] * 2 + [True] * 4
+    assert [bool(step.scored.any()) for step in stream.iter_steps(0)] == [False] * 2 + [True] * 4
 
 
 @pytest.mark.parametrize("at_first", [5e6, None])
 def test_a_column_that_wakes_after_the_warm_up_becomes_useful_and_never_blows_up(at_first):
     late = pl.when(pl.col("date").dt.month() > 2).then(pl.col("load") * 1e5).otherwise(at_first)
-    steps = list(read(TABLE.select("site", "date", "fault", late=late))._steps(0))
+    steps = list(read(TABLE.select("site", "date", "fault", late=late)).iter_steps(0))
     assert max(np.abs(step.x).max() for step in steps) < 5
     assert steps[-1].x.std() == pytest.approx(1, abs=0.2)
 
@@ -78,7 +78,7 @@ def test_unlabelled_and_unplaced_rows_are_counted_and_reported():
         stream := read(TABLE.with_columns(pl.when(row >= 7).then("fault"), pl.when(row < 897).then("site")))
     ).schema
     assert (schema.rows, schema.unlabelled, schema.unplaced) == (900, 7, 3)
-    assert sum(len(step.y) for step in stream._steps(0)) == 890
+    assert sum(len(step.y) for step in stream.iter_steps(0)) == 890
     assert [warning.split(":")[1].split(",")[0] for warning in schema.warnings] == [" 3 rows", " 7 rows"]
 
 
@@ -86,7 +86,7 @@ def test_a_comparison_makes_two_classes_and_its_column_is_no_feature():
     stream = read(label="load>55")
     assert stream.schema.classes == ("load<=55", "load>55")
     assert "load" not in stream.schema.features
-    assert sum(step.y.sum() for step in stream._steps(0)) == (TABLE["load"] > 55).sum()
+    assert sum(step.y.sum() for step in stream.iter_steps(0)) == (TABLE["load"] > 55).sum()
 
 
 @pytest.mark.parametrize(

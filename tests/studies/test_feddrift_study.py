@@ -15,7 +15,7 @@ def test_the_quick_table_sets_every_row_beside_the_papers(cli):
 
 def test_mnist_swaps_its_digits_and_uses_no_image_twice(data):
     scenario = Scenario.named("mnist-4", data)
-    steps = list(scenario._steps(0))
+    steps = list(scenario.iter_steps(0))
     assert len({row.tobytes() for step in steps for row in step.x}) == 55_000
     means = np.array([steps[0].x[steps[0].y == digit].mean(axis=0) for digit in range(10)])
     x, y = steps[9].x[1000:2500], steps[9].y[1000:2500]  # three clients of concept 3

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from support import QUICK, flip
 
-from driftfed.comparison import plan
-from driftfed.runs import sweep
+from driftfed.api.planning import plan
+from driftfed.engine import sweep
 from driftfed.streams.public import public_file
 from driftfed.studies import reproduction
 from driftfed.studies.reading import values

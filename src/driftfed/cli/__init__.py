@@ -7,15 +7,15 @@ from typing import Annotated, Any
 import typer
 
 import driftfed
-from driftfed.cli import catalogue, diagnose, export, flower, living, report, reproduce, run, stress
+from driftfed.cli import catalogue, diagnose, export, flower, report, reproduce, run, serving, stress
 from driftfed.errors import DataWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("demo")(run.demo)
 app.command("diagnose")(diagnose.diagnose)
 app.command("run")(run.run)
-app.command("predict")(living.predict)
-app.command("update")(living.update)
+app.command("predict")(serving.predict)
+app.command("update")(serving.update)
 app.command("report")(report.report)
 app.command("reproduce")(reproduce.reproduce)
 app.command("stress")(stress.stress)

@@ -9,9 +9,9 @@ from driftfed.cli import options as o
 def show(as_json: o.Json = False) -> None:
     """List the strategies, scenarios, detectors and metrics."""
     from driftfed.cli.printing import print_table
-    from driftfed.drift.detectors import DETECTORS
-    from driftfed.report.tables import Table
-    from driftfed.runs.metrics import METRICS, RECALL
+    from driftfed.detectors import DETECTORS
+    from driftfed.metrics.by_seed import METRICS, RECALL
+    from driftfed.report.tables import TextTable
     from driftfed.scenarios.catalogue import CATALOGUE as SCENARIOS
     from driftfed.strategies.catalogue import CATALOGUE as STRATEGIES
 
@@ -30,7 +30,7 @@ def show(as_json: o.Json = False) -> None:
         )
         return
     rows = [[name, entry.summary, ", ".join(settings[name])] for name, entry in STRATEGIES.items()]
-    print_table(Table(["strategy", "what it does", "settings"], rows, names=3))
-    print_table(Table(["scenario", "what drifts"], [[name, e.summary] for name, e in SCENARIOS.items()], names=2))
+    print_table(TextTable(["strategy", "what it does", "settings"], rows, names=3))
+    print_table(TextTable(["scenario", "what drifts"], [[name, e.summary] for name, e in SCENARIOS.items()], names=2))
     print(f"Detectors: {', '.join(DETECTORS)}")
     print(f"Metrics: {', '.join(metrics)}")

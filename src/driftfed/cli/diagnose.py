@@ -4,6 +4,7 @@ import contextlib
 import json
 import shlex
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,11 @@ def diagnose(
     sources: o.Sources, out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False, **given: Any
 ) -> None:
     """Find where and when each client's data changed, and measure the ten features of its drift."""
-    from driftfed import diagnosis
-    from driftfed.cli.printing import describe_stream, print_diagnosis, stream_as_json
+    from driftfed._support.files import contents
+    from driftfed.api.experiment import resolve
+    from driftfed.cli.printing import describe_stream, stream_as_json
+    from driftfed.diagnosis import result as diagnosis
     from driftfed.errors import InputError
-    from driftfed.experiment import resolve
-    from driftfed.runs.folder import contents
 
     folder, given = Path(out).expanduser() if out else None, o.given(given)
     if folder and (found := contents(folder)) and not (overwrite and diagnosis.RECORD in found):
@@ -47,4 +48,17 @@ def diagnose(
     if as_json:
         print(json.dumps(result._as_json() | {"stream": stream_as_json(stream.schema), "out": str(folder)}))
     else:
-        print_diagnosis(result._found, command, folder)
+        _print_diagnosis(result._found, command, folder)
+
+
+def _print_diagnosis(found: Any, command: str, folder: Path) -> None:
+    """Print a diagnosis in a few sentences, its ten features, and what to run next."""
+    from driftfed.cli.printing import console, print_table, printable
+    from driftfed.diagnosis.findings import advice, sentences
+    from driftfed.diagnosis.page import feature_table, next_command
+    from driftfed.report.page import PAGE
+
+    for line in sentences(found):
+        print(textwrap.fill(printable(line), min(console().width, 100)))
+    print_table(feature_table(found))
+    print(f"{advice(found)[0]} Try:\n{printable(next_command(found, command))}\n\nReport: {folder / PAGE}")

@@ -18,9 +18,9 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Write a scenario's samples as a table, with the columns client, step, its features and label."""
+    from driftfed.api.experiment import open_scenario
+    from driftfed.api.export import export_stream
     from driftfed.cli.printing import describe_stream
-    from driftfed.experiment import open_scenario
-    from driftfed.runs.export import export_stream
 
     scenario = open_scenario(source, data)
     export_stream(scenario, file.expanduser(), seed, truth, overwrite)

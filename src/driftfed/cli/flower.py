@@ -13,9 +13,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folde
     """Write a Flower app that is ready to run."""
     from importlib.resources import files
 
+    from driftfed._support.files import contents, write_file
     from driftfed.errors import InputError
-    from driftfed.runs.files import write_file
-    from driftfed.runs.folder import contents
 
     if contents(folder) or folder.is_file():
         raise InputError(f"{folder} is not empty. Choose a new folder.")

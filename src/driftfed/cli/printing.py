@@ -10,46 +10,45 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from driftfed.drift.diagnosis.examination import Examination
+from driftfed.api.results import Results, outcome_of
 from driftfed.errors import counted
 from driftfed.report.alarms import alarm_table
 from driftfed.report.conclusion import unstable_training
-from driftfed.report.diagnosis import feature_table, next_command
-from driftfed.report.findings import advice, sentences
 from driftfed.report.page import PAGE
-from driftfed.report.tables import Table, ranking_table
-from driftfed.results import Results
+from driftfed.report.tables import TextTable, ranking_table
 from driftfed.streams.schema import Schema
 from driftfed.studies.study import Section
 
 
-def _console() -> Console:
-    console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:  # a log has no edge to wrap at
-        console.width = 160
-    return console
+def console() -> Console:
+    """Return a console that shows users' text as it is."""
+    terminal = Console(highlight=False, markup=False, emoji=False)
+    if not terminal.is_terminal:  # a log has no edge to wrap at
+        terminal.width = 160
+    return terminal
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """Return the text with a space in place of each control character."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def print_table(table: Table) -> None:
+def print_table(table: TextTable) -> None:
     """Print a table whose cells are all plain text."""
     shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for position, heading in enumerate(table.headings):
         is_name = position < table.names
-        shown.add_column(_printable(heading), justify="left" if is_name else "right", overflow="fold")
+        shown.add_column(printable(heading), justify="left" if is_name else "right", overflow="fold")
     for row in table.rows:
-        shown.add_row(*map(_printable, row))
-    _console().print(shown)
+        shown.add_row(*map(printable, row))
+    console().print(shown)
 
 
 def describe_stream(schema: Schema) -> str:
     """One line on a stream's size."""
     sizes = {"row": schema.rows, "client": len(schema.clients), "step": schema.steps, "feature": len(schema.features)}
     counts = ", ".join(counted(count, noun) for noun, count in sizes.items())
-    return f"{_printable(schema.name)}: {counts}, {len(schema.classes):,} classes"
+    return f"{printable(schema.name)}: {counts}, {len(schema.classes):,} classes"
 
 
 def stream_as_json(schema: Schema) -> dict[str, Any]:
@@ -62,13 +61,13 @@ def print_results(
     results: Results, folder: Path, as_json: bool, metric: str | None = None, more: dict[str, Any] | None = None
 ) -> None:
     """The ranked table, the conclusion and where the report is; or one JSON object."""
-    outcome, metric = results._outcome, results._metric(metric)
+    outcome, metric = outcome_of(results), results._metric(metric)
     manifest = outcome.manifest
     if as_json:
         rows = {row["strategy"]: row for row in results.summary(metric).to_dicts()}
         answer = {
             "stream": stream_as_json(manifest.stream),
-            "results": [rows[entrant.label] for entrant in manifest.strategies],
+            "results": [rows[spec.label] for spec in manifest.strategies],
             "metric": metric,
             "seeds": manifest.seeds,
             "baseline": results.baseline(),
@@ -83,16 +82,16 @@ def print_results(
         return
     second = "accuracy_stable" if manifest.stream.has_truth else "balanced_accuracy"
     others = [second if metric == "accuracy" else "accuracy", "worst_client", "models"]
-    print_table(ranking_table(outcome, metric, others if _console().width >= 100 else others[:1]))
+    print_table(ranking_table(outcome, metric, others if console().width >= 100 else others[:1]))
     if manifest.detector:
         print_table(alarm_table(outcome))
-    print(textwrap.fill(_printable(results.conclusion(metric)), min(_console().width, 100)))
+    print(textwrap.fill(printable(results.conclusion(metric)), min(console().width, 100)))
     print(f"\nReport: {folder / PAGE}")
 
 
 def print_findings(sections: Iterable[Section], folder: Path) -> None:
     """A study's tables and claims, and where its page is."""
-    width = min(_console().width, 110)
+    width = min(console().width, 110)
     for section in sections:
         print(f"\n{section.title}\n{textwrap.fill(section.text, width)}\n")
         for title, table in section.tables.items():
@@ -102,11 +101,3 @@ def print_findings(sections: Iterable[Section], folder: Path) -> None:
             verdict = "holds          " if holds else "DOES NOT HOLD  "
             print(textwrap.fill(f"{claim} {evidence}.", width, initial_indent=verdict, subsequent_indent=" " * 15))
     print(f"\nReport: {folder / PAGE}")
-
-
-def print_diagnosis(found: Examination, command: str, folder: Path) -> None:
-    """A diagnosis in a few sentences, its ten features, and what to run next."""
-    for line in sentences(found):
-        print(textwrap.fill(_printable(line), min(_console().width, 100)))
-    print_table(feature_table(found))
-    print(f"{advice(found)[0]} Try:\n{_printable(next_command(found, command))}\n\nReport: {folder / PAGE}")

@@ -15,8 +15,8 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     """Print a stored run's ranking, and write its report, figures and tables again."""
+    from driftfed.api.results import Results
     from driftfed.cli.printing import print_results
-    from driftfed.results import Results
 
     results = Results.load(folder)
     results.export(out or folder, metric)

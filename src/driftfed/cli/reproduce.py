@@ -32,7 +32,7 @@ def reproduce(
 ) -> None:
     """Run a paper's experiments, and set the measured figures beside the published ones."""
     from driftfed.cli.printing import print_findings
-    from driftfed.runs.sweep import workers_or_ray
+    from driftfed.engine.sweep import workers_or_ray
     from driftfed.studies import reproduction
     from driftfed.studies.study import Options
 

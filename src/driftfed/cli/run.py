@@ -18,11 +18,11 @@ def new_folder(name: str) -> Path:
 
 
 def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: str | None = None) -> None:
+    from driftfed.api.comparison import compare
+    from driftfed.api.experiment import resolve
     from driftfed.cli.printing import describe_stream, print_results
-    from driftfed.comparison import compare
     from driftfed.errors import InputError
-    from driftfed.experiment import resolve
-    from driftfed.runs.folder import check_free
+    from driftfed.store.folder import check_free
 
     if "out" in options:  # before the data is read, which may take a while
         check_free(Path(options["out"]).expanduser(), options["overwrite"], options["resume"])

@@ -11,10 +11,10 @@ from driftfed.cli import options as o
 @o.taking(o.DATA, o.TRAINING, {"seeds": o.Seeds, "workers": o.Workers})
 def stress(sources: o.Sources, as_json: o.Json = False, **given: Any) -> None:
     """Train centralised and federated models once, freeze them, and test them on shifted data."""
+    from driftfed.api.experiment import resolve
     from driftfed.cli.printing import print_table
     from driftfed.errors import InputError, listing
-    from driftfed.experiment import resolve
-    from driftfed.report.tables import Table
+    from driftfed.report.tables import TextTable
     from driftfed.shift import stress_test
 
     with contextlib.redirect_stdout(sys.stderr):
@@ -30,5 +30,5 @@ def stress(sources: o.Sources, as_json: o.Json = False, **given: Any) -> None:
         + [f"{accuracy:.1%} ({-100 * drop:+.1f})" for accuracy, drop in part.select("accuracy", "drop").rows()]
         for (shift,), part in found.partition_by("shift", as_dict=True).items()
     ]
-    print_table(Table(["shift", "severity", *found["learner"].unique(maintain_order=True)], rows))
+    print_table(TextTable(["shift", "severity", *found["learner"].unique(maintain_order=True)], rows))
     print("Accuracy, and in brackets the change in points from the learner's own score with no shift.")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Ints
+from driftfed._support.arrays import Ints
+from driftfed._support.names import natural_order, normalised
 from driftfed.deploy.network import Network
 from driftfed.errors import InputError, listing
-from driftfed.streams.names import folded, natural_order
 from driftfed.streams.scaling import ScalingFit, warm_up_steps
 from driftfed.streams.schema import Schema, TableLayout
 from driftfed.streams.tables.clock import step_names
@@ -16,7 +16,7 @@ from driftfed.streams.tables.features import feature_names
 
 
 def _united(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
-    return tuple(natural_order({folded(name): name for own in reversed(lists) for name in own}.values()))
+    return tuple(natural_order({normalised(name): name for own in reversed(lists) for name in own}.values()))
 
 
 def _layout(layouts: dict[str, TableLayout]) -> TableLayout:

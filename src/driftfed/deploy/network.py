@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from driftfed._support.codec import decode, encode
 from driftfed.errors import InputError, listing
-from driftfed.federation.codec import decode, encode
 
 log = logging.getLogger("driftfed")
 Shapes = Mapping[str, tuple[int, ...]]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Floats, Ints, bounds_of, rows_of
 from driftfed.deploy.network import Network
 from driftfed.federation import Cells, Evaluation, Summary
 from driftfed.federation.assignment import Mixtures
@@ -40,9 +40,9 @@ class Remote:
     def __init__(self, network: Network, schema: Schema, trainer: Trainer, memory: Memory) -> None:
         self._network, self._schema, self.trainer, self._names = network, schema, trainer, list(memory.positions)
         self.memory, self._attempt = copy.copy(memory), secrets.token_hex(8)
-        self.memory.cells = memory.cells[
-            ~np.isin(memory.cells.client, [memory.positions.get(name, -1) for name in network.down])
-        ]
+        self.held = memory.cells
+        self.reachable = np.array([name not in network.down for name in self._names], np.bool_)
+        self.memory.cells = memory.cells[self.reachable[memory.cells.client]]
 
     def _gathered(
         self, verb: str, cells: Cells, shapes: dict[str, tuple[int | None, ...]], more: Any

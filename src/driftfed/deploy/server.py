@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Ints
-from driftfed.comparison import DEFAULT_MODEL, plan
+from driftfed._support.arrays import Ints
+from driftfed.api.planning import DEFAULT_MODEL, plan
+from driftfed.api.results import Results
 from driftfed.deploy.agreement import agree
 from driftfed.deploy.network import Link, Network, log
 from driftfed.deploy.remote import Remote, SiteLostError, own_part
+from driftfed.engine.loop import Loop, Run, clusters_of
+from driftfed.engine.sweep import execute
 from driftfed.errors import InputError, unknown
 from driftfed.federation.assignment import mixtures_for
 from driftfed.federation.federation import Federation, Ledger, stacked
 from driftfed.federation.memory import Memory
-from driftfed.federation.settings import Training
 from driftfed.federation.tally import BINS
-from driftfed.results import Results
-from driftfed.runs import folder
-from driftfed.runs.loop import Loop, Run, clusters_of
-from driftfed.runs.outcome import gather
-from driftfed.runs.sweep import carry_out
-from driftfed.streams import Stream
+from driftfed.options.training import Training
+from driftfed.store import folder
+from driftfed.store.outcome import gather
+from driftfed.streams.base import BaseStream
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 
@@ -32,13 +32,13 @@ _TABLE_KEYS = (*_TABLE, "warm_up", "scale")
 _OWN = {"sites": 2, "quorum": 1, "timeout": 120, "out": "", "strategy": "auto", "model": DEFAULT_MODEL, "seed": 0}
 
 
-class _Outline(Stream):
+class _Outline(BaseStream):
     """The cells' sizes, with no samples in them."""
 
     def __init__(self, schema: Schema, sizes: Ints) -> None:
         self.schema, self._sizes = schema, sizes
 
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         for index, sizes in enumerate(self._sizes[start:], start):
             clients, rows = tuple(np.array(self.schema.clients)[sizes > 0].tolist()), int(sizes.sum())
             flags = np.full(len(clients), index >= self.schema.warm_up), np.ones(len(clients), np.bool_)
@@ -107,7 +107,7 @@ def serve(link: Link, config: Mapping[str, Any]) -> Results:
     network.run |= {key: own[key] for key in ("strategy", "model", "seed")} | {"training": dict(run.training)}
     with folder.claimed(out, planned.manifest, overwrite=False, resume=True) as place:
         if place is not None:
-            done = carry_out(run, planned.checkpoints(place)[0], loop=_RemoteLoop(run, network), every=0)
+            done = execute(run, planned.checkpoints(place)[0], loop=_RemoteLoop(run, network), every=0)
             folder.save(out, gather(planned.manifest, [run], [done]), private=False)
         (results := Results.load(out)).export(out)
     log.info("%s The report is in %s.", results.conclusion(), out)

@@ -6,25 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import bounds_of
+from driftfed._support.arrays import bounds_of
+from driftfed._support.codec import decode, encode
 from driftfed.errors import InputError
 from driftfed.federation.assignment import Mixtures
-from driftfed.federation.codec import decode, encode
-from driftfed.federation.settings import Training
 from driftfed.federation.simulator import Rounds, Simulator, Wanted, mixture_probabilities
 from driftfed.federation.tally import BINS, add_counts, tally
 from driftfed.federation.tasks import split
 from driftfed.models.architectures import parse_model
 from driftfed.models.building import build_trainer
-from driftfed.models.settings import LocalTraining
+from driftfed.options.training import LocalTraining, Training
 from driftfed.strategies.base import own_update
 from driftfed.strategies.catalogue import from_spec
 from driftfed.streams.scaling import moments_of
 from driftfed.streams.schema import Schema
+from driftfed.streams.tables.append import placed_rows
+from driftfed.streams.tables.append_state import features_of
 from driftfed.streams.tables.build import describe, open_later
-from driftfed.streams.tables.continued import placed_rows
 from driftfed.streams.tables.encoded import TableStream, in_order
-from driftfed.streams.tables.tail import features_of
 
 
 class _Site:
@@ -67,14 +66,14 @@ class _Site:
         simulator = Simulator(
             schema, build_trainer(parse_model(self._run["model"]), schema, None, update), training, self._run["seed"]
         )
-        for _, own in zip(range(step + training.label_delay + 1), stream._steps(0), strict=False):
+        for _, own in zip(range(step + training.label_delay + 1), stream.iter_steps(0), strict=False):
             simulator.memory.receive(own)
         simulator.memory.step = step
         return stream, simulator
 
     def score(self, step: int, pool: Any, mixture: tuple[Any, ...]) -> dict[str, Any]:
         stream, simulator = self._opened(-1)
-        cell, classes = next(stream._steps(0, step)), len(stream.schema.classes)
+        cell, classes = next(stream.iter_steps(0, step)), len(stream.schema.classes)
         bounds, rows = bounds_of(cell.sizes), np.arange(len(cell.y))
         chances = mixture_probabilities(simulator.trainer, pool, Mixtures(*mixture), cell.x, rows, bounds)
         scored, confusion, bins = (

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.limits import check_fits
 from driftfed.errors import InputError
 from driftfed.federation.assignment import Assignment, Key
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Job
 from driftfed.federation.tasks import Tasks
-from driftfed.limits import check_fits
-from driftfed.models.settings import LocalTraining
+from driftfed.options.training import LocalTraining
 
 
 def checked_weights(key: Key, weights: Any, size: int) -> Floats:

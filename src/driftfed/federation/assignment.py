@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.codec import plain
 from driftfed.errors import InputError, listing
-from driftfed.federation.codec import plain
 
 Key = int | str
 Mixture = Key | dict[Key, float]

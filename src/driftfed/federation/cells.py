@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Ints, run_bounds
-from driftfed.federation.codec import plain
+from driftfed._support.arrays import Ints, run_bounds
+from driftfed._support.codec import plain
 
 
 @plain

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.randomness import digest, generator, mixed
 from driftfed.errors import DivergenceError, InputError
 from driftfed.federation.arguments import (
     check_length,
@@ -20,12 +21,10 @@ from driftfed.federation.arguments import (
 from driftfed.federation.assignment import Assignment, Key, Mixtures, Pool, mixtures_for
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
-from driftfed.federation.settings import Training
 from driftfed.federation.simulator import Clients, Rounds, Wanted
 from driftfed.federation.tasks import Tasks, split
-from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Layer, Trained
-from driftfed.randomness import digest, generator, mixed
+from driftfed.options.training import LocalTraining, Training
 
 LARGEST_WEIGHT = 1e8  # no sane training gets here, and float32 products soon overflow beyond
 
@@ -89,7 +88,13 @@ class Federation:
     clients
         The names of all clients seen so far. Everywhere else a client is its position here.
     cells
-        All cells in the clients' memories, ordered by step and then by client.
+        The cells that the verbs can use now, ordered by step and then by client: all that are in the memories of
+        the reachable clients.
+    held_cells
+        The cells in all clients' memories, reachable or not, in the same order. Keep your notes on these, so that a
+        site that misses a step does not lose its history.
+    reachable
+        For each client, whether it answers at this step. In the simulator every client does.
     features, classes
         How many there are.
     training
@@ -108,6 +113,8 @@ class Federation:
         self.step: int = memory.step
         self.clients: tuple[str, ...] = tuple(memory.positions)
         self.cells: Cells = memory.cells
+        self.held_cells: Cells = getattr(setting.clients, "held", memory.cells)
+        self.reachable: Flags = getattr(setting.clients, "reachable", np.ones(len(self.clients), np.bool_))
         self.features: int = setting.features
         self.classes: int = setting.classes
         self.training: Training = setting.training

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints, bounds_of, rows_of, run_bounds
+from driftfed._support.arrays import Floats, Ints, bounds_of, rows_of, run_bounds
+from driftfed._support.limits import check_fits
+from driftfed._support.randomness import digest, mixed
 from driftfed.errors import InputError
 from driftfed.federation.cells import NO_CELLS, Cells
-from driftfed.federation.settings import Training
-from driftfed.limits import check_fits
-from driftfed.randomness import digest, mixed
+from driftfed.options.training import Training
 from driftfed.streams.steps import Step
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.codec import plain
 from driftfed.federation.assignment import Key
 from driftfed.federation.cells import Cells
-from driftfed.federation.codec import plain
 from driftfed.models.trainer import Arrays
 
 

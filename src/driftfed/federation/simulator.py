@@ -5,17 +5,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, rows_of
+from driftfed._support.randomness import digest, mixed
 from driftfed.federation.assignment import Mixtures
 from driftfed.federation.cells import Cells
 from driftfed.federation.memory import Memory
 from driftfed.federation.messages import Evaluation, Job, Summary
-from driftfed.federation.settings import Training
 from driftfed.federation.tally import count_by_cell, products_by_cell, tally
 from driftfed.federation.tasks import Tasks
-from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Trained, Trainer, Work
-from driftfed.randomness import digest, mixed
+from driftfed.options.training import LocalTraining, Training
 from driftfed.streams.schema import Schema
 
 _POISSON = np.cumsum(np.cumprod([1 / np.e, *(1 / np.arange(1, 12))]))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
-from driftfed.models.compiling import entry
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.compiling import entry
 
 LEAST_PROBABILITY = 1e-7  # the floor under the log loss: float32 cannot tell 1 from anything nearer
 BINS = 1024

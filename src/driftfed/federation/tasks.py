@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints, run_bounds
+from driftfed._support.arrays import Flags, Floats, Ints, run_bounds
 from driftfed.errors import InputError
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Job

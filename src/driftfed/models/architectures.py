@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from driftfed._support.specs import import_named, parse_spec, write_spec
+from driftfed._support.validated import Count, Validated, build
 from driftfed.errors import InputError, unknown
-from driftfed.specs import import_named, parse_spec, write_spec
-from driftfed.validated import Count, Validated, build
 
 
 @dataclass(frozen=True, init=False)

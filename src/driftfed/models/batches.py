@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
-from driftfed.models.compiling import entry, inner
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.compiling import entry, inner
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)

@@ -6,7 +6,7 @@ from typing import Any
 from driftfed.errors import InputError
 from driftfed.models.architectures import CNN, MLP, Factory, Model, ResNet
 from driftfed.models.trainer import LocalUpdate, Trainer
-from driftfed.streams import Stream
+from driftfed.streams.base import BaseStream
 from driftfed.streams.mapped import MappedStream
 from driftfed.streams.schema import Schema
 
@@ -24,7 +24,7 @@ def extractor_of(model: ResNet, shape: tuple[int, ...], device: str | None) -> A
     return Extractor(model.depth, model.size, model.weights, shape, device)
 
 
-def lowered(model: Model, stream: Stream, device: str | None) -> tuple[Model, Stream, str | None]:
+def lowered(model: Model, stream: BaseStream, device: str | None) -> tuple[Model, BaseStream, str | None]:
     """What is really trained, on what and where: a frozen ResNet is an MLP on a stream of its features."""
     if not isinstance(model, MLP):
         import driftfed.models.pytorch  # noqa: F401  (says what to install, before any work is done)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from driftfed.arrays import Flags, Floats, Ints
-from driftfed.models.settings import LocalTraining
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.options.training import LocalTraining
 
 Arrays = dict[str, NDArray[Any]]
 LocalUpdate = Callable[[Any], None]

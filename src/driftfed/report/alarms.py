@@ -10,15 +10,15 @@ from matplotlib.colors import ListedColormap
 from driftfed.report.drawing import COLOURS, INK, Drawing
 from driftfed.report.maps import MOST_PANELS, Grid
 from driftfed.report.numbers import NOTHING
-from driftfed.report.tables import Table
-from driftfed.runs.outcome import Outcome
+from driftfed.report.tables import TextTable
+from driftfed.store.outcome import Outcome
 
 _PALE = "#cfe0f0"
 _COLUMNS = {"alarms": "alarms", "changes": "true changes", "misses": "missed"}
 _COLUMNS |= {"delay": "delay in steps", "false_alarms": "false alarms"}
 
 
-def alarm_table(outcome: Outcome) -> Table:
+def alarm_table(outcome: Outcome) -> TextTable:
     """Alarms in an average run and, where the truth is known, how good they were."""
     columns = list(_COLUMNS)[: None if outcome.manifest.stream.has_truth else 1]
     means = outcome.detection.group_by("strategy", "where", maintain_order=True).agg(pl.col(columns).mean())
@@ -26,7 +26,7 @@ def alarm_table(outcome: Outcome) -> Table:
         [label, where, *(NOTHING if value is None else f"{value:,.1f}".removesuffix(".0") for value in values)]
         for label, where, *values in means.iter_rows()
     ]
-    return Table(["strategy", "detector at", *(_COLUMNS[name] for name in columns)], rows, names=2)
+    return TextTable(["strategy", "detector at", *(_COLUMNS[name] for name in columns)], rows, names=2)
 
 
 def alarm_map(outcome: Outcome, labels: Sequence[str]) -> Drawing:

@@ -3,10 +3,10 @@
 import math
 
 from driftfed.errors import counted, listing
+from driftfed.metrics.by_seed import METRICS, Metric, majority_class, metrics_of
+from driftfed.metrics.ranking import Estimate, estimate, ranked, values_by_strategy
 from driftfed.report.numbers import amount, with_interval, written
-from driftfed.runs.metrics import METRICS, Metric, majority_class, metrics_of
-from driftfed.runs.outcome import Outcome
-from driftfed.runs.ranking import Estimate, estimate, ranked, values_by_strategy
+from driftfed.store.outcome import Outcome
 
 
 def _margin(gap: Estimate, metric: Metric) -> str:

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.errors import counted
+from driftfed.metrics.by_seed import majority_scores, share_correct
 from driftfed.report.drawing import COLOURS, GREY, Drawing, bin_width, new_figure, short, time_axis
-from driftfed.runs.metrics import majority_scores, share_correct
-from driftfed.runs.outcome import Outcome
+from driftfed.store.outcome import Outcome
 
 MOST_POINTS = 250
 _DASHES = ("-", "--", ":", "-.")

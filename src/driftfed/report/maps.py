@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.optimize import linear_sum_assignment
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed.metrics.by_seed import share_correct
 from driftfed.report.drawing import COLOURS, GREY, Drawing, bin_width, new_figure, short, time_axis
-from driftfed.runs.metrics import share_correct
-from driftfed.runs.outcome import Outcome
+from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
 
 MOST_PANELS = 6

@@ -7,17 +7,17 @@ from typing import Any
 import jinja2
 import polars as pl
 
+from driftfed._support.spreadsheets import as_csv
+from driftfed.metrics.by_seed import METRICS, RECALL, metrics_of
+from driftfed.metrics.ranking import CONFIDENCE, ranked
 from driftfed.report import tables
 from driftfed.report.alarms import alarm_map, alarm_table
 from driftfed.report.conclusion import conclusion, unstable_training
 from driftfed.report.curves import accuracy_over_time
+from driftfed.report.decision_log import decision_log
 from driftfed.report.drawing import Drawing, render, style
 from driftfed.report.maps import accuracy_map, model_map
-from driftfed.report.story import story
-from driftfed.runs.metrics import METRICS, RECALL, metrics_of
-from driftfed.runs.outcome import Outcome
-from driftfed.runs.ranking import CONFIDENCE, ranked
-from driftfed.sheets import as_csv
+from driftfed.store.outcome import Outcome
 
 PAGE = "report.html"
 MOST_LINES = 10
@@ -47,10 +47,10 @@ def figure_files(drawings: list[Drawing]) -> dict[str, bytes]:
     return {f"figures/{d.name}.{kind}": render(d.figure, kind) for d in drawings for kind in ("png", "pdf")}
 
 
-def _events(outcome: Outcome) -> tables.Table:
+def _events(outcome: Outcome) -> tables.TextTable:
     per_run = (pl.len() / len(outcome.manifest.seeds)).round(1).cast(pl.String).str.strip_suffix(".0")
     counts = outcome.tables["events"].group_by("strategy", "kind", maintain_order=True).agg(count=per_run)
-    return tables.Table(["strategy", "event", "in an average run"], [list(row) for row in counts.iter_rows()], 2)
+    return tables.TextTable(["strategy", "event", "in an average run"], [list(row) for row in counts.iter_rows()], 2)
 
 
 def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool = True) -> dict[str, bytes]:
@@ -80,7 +80,7 @@ def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool
                 weakest=tables.weakest_clients(outcome, labels[:6], _CLIENTS_LISTED),
                 served=served,
                 remarks=remarks,
-                story=story(outcome),
+                story=decision_log(outcome),
                 events=_events(outcome),
                 alarms=alarms,
                 detection=alarms and alarm_table(outcome),

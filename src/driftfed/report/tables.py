@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import polars as pl
 
+from driftfed.metrics.by_seed import METRICS, majority_class, metrics_of, share_correct
+from driftfed.metrics.ranking import Estimate, estimate, ranked
 from driftfed.report.numbers import NOTHING, with_interval, written
-from driftfed.runs.metrics import METRICS, majority_class, metrics_of, share_correct
-from driftfed.runs.outcome import Outcome
-from driftfed.runs.ranking import Estimate, estimate, ranked
+from driftfed.store.outcome import Outcome
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
 _LATEX |= {"±": r"$\pm$", "\u2212": "$-$", NOTHING: "--"} | {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Cells of text under their headings. The first ``names`` columns are words, and the rest numbers."""
 
     headings: list[str]
@@ -27,7 +27,7 @@ def _baseline_name(outcome: Outcome) -> str:
     return f"always {majority_class(outcome.tables['labels'])}"
 
 
-def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> Table:
+def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> TextTable:
     """The strategies by rank, with intervals and paired differences, and the baseline beneath."""
     metrics = metrics_of(outcome.manifest.stream)
     main, others = metrics[metric], [name for name in others if name != metric]
@@ -44,18 +44,18 @@ def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> 
         varies = outcome.manifest.stream.seeded
         value = with_interval(estimate(outcome.baseline[metric].drop_nulls().to_numpy()[: None if varies else 1]), main)
     rows.append(["", _baseline_name(outcome), "baseline", value, "", *(written(means[n], metrics[n]) for n in others)])
-    return Table(
+    return TextTable(
         ["rank", "strategy", "verdict", main.title, "against best", *(metrics[n].title for n in others)], rows, 3
     )
 
 
-def metrics_table(outcome: Outcome, metric: str, names: Iterable[str]) -> Table:
+def metrics_table(outcome: Outcome, metric: str, names: Iterable[str]) -> TextTable:
     """Means over seeds, for those of these metrics that are defined."""
     metrics, summary = metrics_of(outcome.manifest.stream), ranked(outcome, metric)
     names = [name for name in names if summary[name].count()]
     baseline = outcome.baseline.mean().row(0, named=True) | {"strategy": _baseline_name(outcome)}
     rows = [[row["strategy"], *(written(row[n], metrics[n]) for n in names)] for row in (*summary.to_dicts(), baseline)]
-    return Table(["strategy", *(metrics[name].title for name in names)], rows)
+    return TextTable(["strategy", *(metrics[name].title for name in names)], rows)
 
 
 def by_client(outcome: Outcome) -> pl.DataFrame:
@@ -68,7 +68,7 @@ def by_client(outcome: Outcome) -> pl.DataFrame:
     )
 
 
-def weakest_clients(outcome: Outcome, labels: list[str], count: int) -> Table:
+def weakest_clients(outcome: Outcome, labels: list[str], count: int) -> TextTable:
     """The clients that the first of these strategies serves worst."""
     clients = by_client(outcome)
     weakest = clients.filter(strategy=labels[0]).sort("accuracy", maintain_order=True).head(count)
@@ -78,10 +78,10 @@ def weakest_clients(outcome: Outcome, labels: list[str], count: int) -> Table:
         [client, f"{samples:,}", *(written(accuracy[label, client], METRICS["accuracy"]) for label in labels)]
         for _, client, samples, _ in weakest.iter_rows()
     ]
-    return Table(["client", "samples", *labels], rows)
+    return TextTable(["client", "samples", *labels], rows)
 
 
-def as_latex(table: Table) -> bytes:
+def as_latex(table: TextTable) -> bytes:
     """A ``tabular`` with the rules of the booktabs package."""
 
     def line(cells: list[str]) -> str:

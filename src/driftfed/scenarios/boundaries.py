@@ -11,10 +11,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.validated import Positive, Share
 from driftfed.errors import InputError
 from driftfed.scenarios.concept import Concept, Samples
-from driftfed.validated import Positive, Share
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from driftfed.scenarios.scenario import Scenario
 from driftfed.streams.public import Folder
 
 
-class Entry(NamedTuple):
+class ScenarioEntry(NamedTuple):
     """How to build a named scenario, a line about it, and whether it must be given the folder of data sets."""
 
     build: Callable[..., Scenario]
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
 
 
 CATALOGUE = {
-    build.__name__.replace("_", "-"): Entry(build, build.__doc__ or "", "mnist" in build.__name__)
+    build.__name__.replace("_", "-"): ScenarioEntry(build, build.__doc__ or "", "mnist" in build.__name__)
     for build in (
         feddrift.sine_2,
         feddrift.circle_2,
@@ -29,7 +29,7 @@ CATALOGUE = {
         feddrift.mnist_4,
     )
 } | {
-    f"impact-{number}": Entry(partial(impact.scenario, number), design.summary)
+    f"impact-{number}": ScenarioEntry(partial(impact.scenario, number), design.summary)
     for number, design in enumerate(impact.DESIGNS, start=1)
 }
 

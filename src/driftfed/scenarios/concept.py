@@ -11,11 +11,11 @@ from typing import Annotated, Any, Self, cast
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.names import name_of
+from driftfed._support.randomness import generator
+from driftfed._support.validated import Share, Validated
 from driftfed.errors import InputError, unknown
-from driftfed.randomness import generator
-from driftfed.streams.names import name_of
-from driftfed.validated import Share, Validated
 
 Samples = tuple[Floats, Ints]
 

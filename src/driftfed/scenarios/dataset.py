@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.randomness import generator
+from driftfed._support.validated import Amount
 from driftfed.errors import InputError, unknown
-from driftfed.randomness import generator
 from driftfed.scenarios.concept import REFERENCE_SAMPLES, Concept, Samples, within
 from driftfed.streams import Stream
-from driftfed.validated import Amount
 
 ByFeature = float | tuple[float, ...] | dict[str, float]
 
@@ -32,7 +32,7 @@ _POOLS: WeakKeyDictionary[Stream, _Pool] = WeakKeyDictionary()  # all concepts o
 
 def _pool_of(stream: Stream) -> _Pool:
     if stream not in _POOLS:
-        x, y = map(np.concatenate, zip(*((step.x, step.y) for step in stream._steps(0)), strict=True))
+        x, y = map(np.concatenate, zip(*((step.x, step.y) for step in stream.iter_steps(0)), strict=True))
         chosen = generator("reference").permutation(len(y))[:REFERENCE_SAMPLES]
         reference = x[chosen]
         _POOLS[stream] = _Pool(x, y, reference.mean(axis=0), reference.std(axis=0), (reference, y[chosen]))

@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, StrictInt, ValidationError
 
+from driftfed._support.specs import import_named
+from driftfed._support.validated import build
 from driftfed.errors import InputError, invalid, listing, unknown
 from driftfed.scenarios import (
     SEA,
@@ -19,9 +21,7 @@ from driftfed.scenarios import (
     Sine,
     inject,
 )
-from driftfed.specs import import_named
 from driftfed.streams import Stream
-from driftfed.validated import build
 
 _KINDS = {kind.__name__.lower(): kind for kind in (Hyperplane, Sine, Circle, SEA, Dataset)}
 Settings = dict[str, Any]

@@ -8,14 +8,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.randomness import generator
+from driftfed._support.validated import Count, Share, Validated
 from driftfed.errors import InputError, counted
-from driftfed.randomness import generator
 from driftfed.scenarios import moves
 from driftfed.scenarios.concept import Concept
 from driftfed.scenarios.moves import TOLERANCE, Form
 from driftfed.scenarios.schedule import Change, Speed
-from driftfed.validated import Count, Share, Validated
 
 MAX_CONCEPTS = 1_000
 MAX_CHANGES = 200_000

@@ -13,6 +13,7 @@ from driftfed.scenarios.schedule import Schedule
 from driftfed.streams.arranged import ArrangedStream, Chosen
 from driftfed.streams.images.binary import idx_images
 from driftfed.streams.public import Folder, public_file
+from driftfed.streams.stream import as_stream
 
 # By number of concepts. A word is a step, and each digit one client's concept.
 _SCHEDULES = {
@@ -64,7 +65,7 @@ def sea_4(thresholds: tuple[float, float, float, float] = SEA_THRESHOLDS) -> Sce
 
 def _mnist(concepts: int, data: Folder) -> Scenario:
     images = idx_images("mnist", [public_file(data, "mnist/train-images-idx3-ubyte")])
-    stream = ArrangedStream(images.source, [[Chosen("all", np.arange(images.train))]])
+    stream = as_stream(ArrangedStream(images.source, [[Chosen("all", np.arange(images.train))]]))
     swaps = [(), ((1, 2),), ((3, 4),), ((5, 6),)][:concepts]
     return _scenario(f"mnist-{concepts}", [Dataset(stream, swap=swap) for swap in swaps], delta=0.1, lr=0.001)
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from driftfed.arrays import bounds_of
+from driftfed._support.arrays import bounds_of
+from driftfed._support.randomness import generator
 from driftfed.errors import InputError
-from driftfed.randomness import generator
 from driftfed.scenarios.concept import Concept
 from driftfed.scenarios.dataset import Dataset
 from driftfed.scenarios.drift import Drift, realise
@@ -24,13 +24,13 @@ class _Injected(Scenario):
         self._stream, self._seed, original = stream, seed, stream.schema
         self._positions = {name: position for position, name in enumerate(original.clients)}
         absent = np.ones((original.steps, len(original.clients)), np.bool_)
-        for step in stream._steps(0):
+        for step in stream.iter_steps(0):
             absent[step.index, [self._positions[name] for name in step.clients]] = False
         schedule = Schedule(original.clients, original.steps, changes, absences_in(absent, original.clients))
         super().__init__(concepts, schedule, samples=1, defaults=stream.defaults)
         self.schema = original.model_copy(
             update={
-                "rows": sum(len(step.y) for step in self._steps(0)) + original.unlabelled + original.unplaced,
+                "rows": sum(len(step.y) for step in self.iter_steps(0)) + original.unlabelled + original.unplaced,
                 "features": self.schema.features,
                 "fingerprint": f"{self.schema.fingerprint}-{seed}",
                 "has_truth": True,
@@ -38,10 +38,10 @@ class _Injected(Scenario):
             }
         )
 
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         concept = lru_cache(maxsize=len(self.concepts) + len(self._sizes))(self._concept)
         rows = itertools.islice(self.schedule._rows(), start, None)
-        for step, row in zip(self._stream._steps(0, start), rows, strict=True):
+        for step, row in zip(self._stream.iter_steps(0, start), rows, strict=True):
             clients = np.array([self._positions[name] for name in step.clients], np.int64)
             rng = generator(self._seed, "injection", step.index)
             sources, bounds = sources_of(row, clients, step.sizes, rng), bounds_of(step.sizes)

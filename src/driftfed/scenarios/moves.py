@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.scenarios.concept import MOST_FOCUS, Concept, within
 
 Form = Literal["real", "virtual", "prior"]

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Flags, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Flags, Ints, bounds_of, rows_of
+from driftfed._support.randomness import generator
 from driftfed.errors import InputError
-from driftfed.randomness import generator
 from driftfed.scenarios.concept import Concept, Samples
 from driftfed.scenarios.drift import Drift, realise
 from driftfed.scenarios.schedule import ABSENT, Absence, Row, Schedule
@@ -139,7 +139,7 @@ class Scenario(Stream):
         concepts, changes = realise(drift, concept, frame.clients, steps, seed)
         return Scenario(concepts, Schedule(clients, steps, changes, absences), **options)
 
-    def _changes(self) -> list[tuple[str, int, int]]:
+    def true_changes(self) -> list[tuple[str, int, int]]:
         return self.schedule._transitions()
 
     def truth(self) -> dict[str, list[int]]:
@@ -151,7 +151,7 @@ class Scenario(Stream):
         source, target, stages, first = next(p for p in reversed(self.schedule._passages) if p.first <= number)
         return self.concepts[source]._towards(self.concepts[target], (number - first + 1) / stages)
 
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         concept = lru_cache(maxsize=len(self.concepts) + len(self._sizes))(self._concept)
         starts = bounds_of(self._sizes)
         for index, row in itertools.islice(enumerate(self.schedule._rows()), start, None):

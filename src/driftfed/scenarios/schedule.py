@@ -9,11 +9,11 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.limits import MAX_CELLS, MAX_CLIENTS, MAX_STEPS
+from driftfed._support.names import name_of
+from driftfed._support.validated import Count, Validated
 from driftfed.errors import InputError, unknown
-from driftfed.streams.names import name_of
-from driftfed.streams.schema import MAX_CELLS, MAX_CLIENTS, MAX_STEPS
-from driftfed.validated import Count, Validated
 
 Speed = Literal["abrupt", "gradual", "incremental"]
 Index = Annotated[int, Field(ge=0, le=2**31 - 1)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.errors import InputError
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
 from driftfed.errors import InputError, unknown
 
 Samples = tuple[Floats, Ints]

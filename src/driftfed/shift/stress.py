@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Floats, Ints, bounds_of
-from driftfed.comparison import DEFAULT_MODEL, DEFAULT_SEEDS, Plan, carry_out_all, plan
+from driftfed._support.arrays import Floats, Ints, bounds_of
+from driftfed._support.randomness import generator
+from driftfed.api.planning import DEFAULT_MODEL, DEFAULT_SEEDS, Plan, execute_plans, plan
 from driftfed.errors import InputError
+from driftfed.metrics.by_seed import share_correct
+from driftfed.metrics.ranking import estimate
 from driftfed.models.architectures import MLP, GivenModel, ResNet, parse_model
 from driftfed.models.building import extractor_of
-from driftfed.randomness import generator
-from driftfed.runs.metrics import share_correct
-from driftfed.runs.outcome import Outcome
-from driftfed.runs.ranking import estimate
 from driftfed.scenarios import Scenario
 from driftfed.shift.severity import jensen_shannon_distance
 from driftfed.shift.shifts import Samples, Shift, usual_shifts
+from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen, Source
 from driftfed.streams.partitions import deal, find_partition
@@ -78,7 +78,7 @@ def accuracies(outcome: Outcome) -> dict[str, Floats]:
 
 def _split(stream: Stream) -> tuple[Samples, Samples]:
     """The training and the test samples: the stream's test-only cells or, if it has none, a random fifth."""
-    steps = [(step.x, step.y, np.repeat(~step.trained, step.sizes)) for step in stream._steps(0)]
+    steps = [(step.x, step.y, np.repeat(~step.trained, step.sizes)) for step in stream.iter_steps(0)]
     x, y, held = map(np.concatenate, zip(*steps, strict=True))
     held = held if held.any() else generator("held out").permutation(len(y)) < _HELD_OUT * len(y)
     if len(np.unique(y[held])) < 2:
@@ -151,7 +151,7 @@ def stress_test(
     severity = {name: jensen_shannon_distance(tests[CLEAN][0], x, bins=32) for name, (x, _) in tests.items()}
     rows = [
         (learner, name, *estimate(own), (found[CLEAN] - own).mean(), severity[name])
-        for learner, outcome in zip(plans, carry_out_all(list(plans.values()), workers, progress), strict=True)
+        for learner, outcome in zip(plans, execute_plans(list(plans.values()), workers, progress), strict=True)
         for found in [accuracies(outcome)]
         for name, own in found.items()
     ]

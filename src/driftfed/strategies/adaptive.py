@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.validated import Positive
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.fedadam import Beta
-from driftfed.validated import Positive
 
 _ROUNDS_AFTER = 4  # the rate is set after the fifth round from a step's end
 

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.codec import plain
+from driftfed._support.validated import Validated
 from driftfed.federation.assignment import Assignment, Key
-from driftfed.federation.codec import plain
 from driftfed.federation.federation import Federation
 from driftfed.models.trainer import LocalUpdate
-from driftfed.validated import Validated
 
 
 @plain

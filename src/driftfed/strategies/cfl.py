@@ -6,11 +6,11 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from driftfed.arrays import Flags, Floats
+from driftfed._support.arrays import Flags, Floats
+from driftfed._support.validated import Amount, Count, Share
 from driftfed.federation import Federation
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.clusters import Clusters
-from driftfed.validated import Amount, Count, Share
+from driftfed.strategies.parts.clusters import Clusters
 
 
 @dataclass(frozen=True)

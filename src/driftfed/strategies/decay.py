@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from driftfed._support.validated import Positive
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Positive
 
 
 @dataclass(frozen=True)

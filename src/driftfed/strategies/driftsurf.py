@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftfed._support.validated import Count, Share
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Count, Share
 
 PREDICTIVE, STABLE, REACTIVE = "predictive", "stable", "reactive"
 

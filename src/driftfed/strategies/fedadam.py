@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.validated import Amount, Count, Positive
 from driftfed.federation import Assignment, Cells, Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Amount, Count, Positive
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from driftfed._support.validated import Count
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Count
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from driftfed.arrays import Flags, Ints, bounds_of
+from driftfed._support.arrays import Flags, Ints, bounds_of
+from driftfed._support.validated import Count, Share
 from driftfed.federation import Cells, Federation
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.clusters import NOBODY, Clusters
-from driftfed.validated import Count, Share
+from driftfed.strategies.parts.clusters import NOBODY, Clusters
 
 
 @dataclass(frozen=True)

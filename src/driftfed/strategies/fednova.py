@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.validated import Count
 from driftfed.federation import Federation, Job
-from driftfed.federation.settings import Training
+from driftfed.options.training import Training
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Count
 
 
 def _reach(updates: Ints, s: Training) -> Floats:

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy.cluster import hierarchy
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.validated import Amount, Count
 from driftfed.errors import InputError
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Amount, Count
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.validated import Count, Share
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.personal import mean_of, own_assignment, own_keys, own_round
-from driftfed.validated import Count, Share
+from driftfed.strategies.parts.personal import mean_of, own_assignment, own_keys, own_round
 
 _MOST_COMPONENTS = 5
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftfed._support.validated import Count
 from driftfed.federation import Federation
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.clusters import Clusters
-from driftfed.validated import Count
+from driftfed.strategies.parts.clusters import Clusters
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.validated import Amount, Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.gmcfl import principal_scores
-from driftfed.strategies.personal import joined
-from driftfed.validated import Amount, Count
+from driftfed.strategies.parts.personal import joined
 
 
 def k_means(points: Floats, clusters: int, rng: np.random.Generator) -> Ints:

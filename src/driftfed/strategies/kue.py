@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.validated import Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Count
 
 
 def kappa(confusion: Ints) -> Floats:

@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Flags
+from driftfed._support.arrays import Flags
+from driftfed._support.validated import Count
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.personal import own_assignment, own_keys, own_round
-from driftfed.validated import Count
+from driftfed.strategies.parts.personal import own_assignment, own_keys, own_round
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftfed._support.validated import Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.personal import own_keys
-from driftfed.validated import Count
+from driftfed.strategies.parts.personal import own_keys
 
 UNTRAINED = "untrained"
 

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from driftfed._support.validated import Count
 from driftfed.errors import InputError
 from driftfed.federation import Federation
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.clusters import Clusters
-from driftfed.validated import Count
+from driftfed.strategies.parts.clusters import Clusters
 
 
 @dataclass(frozen=True)

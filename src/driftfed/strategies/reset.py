@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfed.drift.detectors import feed_from, find_detector, server_order
+from driftfed.detectors import feed_from, find_detector, server_order
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats
+from driftfed._support.arrays import Flags, Floats
+from driftfed._support.validated import Count, Positive, Share
 from driftfed.federation import Federation, Job
-from driftfed.strategies import bound
 from driftfed.strategies.base import State, Strategy
-from driftfed.validated import Count, Positive, Share
+from driftfed.strategies.parts import bound
 
 
 @dataclass(frozen=True)

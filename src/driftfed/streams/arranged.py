@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
-from driftfed.streams.names import natural_order
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.names import natural_order
+from driftfed.streams.base import BaseStream
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
-from driftfed.streams.stream import Stream
 
 
 class Source(NamedTuple):
@@ -35,7 +35,7 @@ class Chosen(NamedTuple):
 Arrangement = Sequence[Sequence[Chosen]]  # the cells of each step
 
 
-class ArrangedStream(Stream):
+class ArrangedStream(BaseStream):
     """The cells are given outright, or by a function of the run's seed that keeps their clients and their number."""
 
     def __init__(self, source: Source, cells: Arrangement | Callable[[int], Arrangement], **schema: Any) -> None:
@@ -60,7 +60,7 @@ class ArrangedStream(Stream):
     def _arrangement(self, seed: int) -> Arrangement:
         return self._cells(seed) if callable(self._cells) else self._cells
 
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         for index, step in enumerate(self._arrangement(seed)[start:], start):
             cells = [cell for cell in step if len(cell.rows)]
             rows = np.concatenate([np.zeros(0, np.int64), *(cell.rows for cell in cells)])

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.limits import MAX_CLASSES, MAX_STEPS
+from driftfed._support.names import name_of, natural_order
 from driftfed.errors import DataWarning, InputError, counted
-from driftfed.streams.names import name_of, natural_order
+from driftfed.streams.base import BaseStream
 from driftfed.streams.scaling import LARGEST, Scaler, ScalingFit, warm_up_steps
-from driftfed.streams.schema import MAX_CLASSES, MAX_STEPS, Schema
-from driftfed.streams.steps import Cell, Step
-from driftfed.streams.stream import Cells, Stream
+from driftfed.streams.schema import Schema
+from driftfed.streams.steps import Cell, Step, StepCells
 
 
 class _Checked(NamedTuple):
@@ -58,7 +59,7 @@ def _check_cell(step: int, client: str, given: object) -> _Checked:
     return _Checked(client, x[known], names, codes, given.only, int((~known).sum()))
 
 
-def _check_steps(steps: Iterable[Cells]) -> Iterator[list[_Checked]]:
+def _check_steps(steps: Iterable[StepCells]) -> Iterator[list[_Checked]]:
     width = None
     for index, step in enumerate(steps):
         if index >= MAX_STEPS:
@@ -85,11 +86,11 @@ def _digest(cells: list[_Checked]) -> bytes:
     return digest.digest()
 
 
-class IteratedStream(Stream):
+class IteratedStream(BaseStream):
     """See `Stream.from_steps`."""
 
     def __init__(
-        self, steps: Iterable[Cells] | Callable[[], Iterable[Cells]], warm_up: int | None, scale: bool
+        self, steps: Iterable[StepCells] | Callable[[], Iterable[StepCells]], warm_up: int | None, scale: bool
     ) -> None:
         self._source = steps if callable(steps) else list(_check_steps(steps))
         self._digests: list[bytes] = []
@@ -156,7 +157,7 @@ class IteratedStream(Stream):
     def _stack(self, cells: list[_Checked]) -> Floats:
         return np.concatenate([np.zeros((0, self._width)), *(cell.x for cell in cells if cell.classes)])
 
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         return iter(self._kept[start:]) if self._kept else self._made(start)
 
     def _made(self, start: int) -> Iterator[Step]:

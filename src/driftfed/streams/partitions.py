@@ -7,13 +7,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.randomness import generator
+from driftfed._support.specs import parse_spec
+from driftfed._support.validated import Positive, Validated, build
 from driftfed.errors import InputError, unknown
-from driftfed.randomness import generator
-from driftfed.specs import parse_spec
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen, Source
-from driftfed.streams.stream import Stream
-from driftfed.validated import Positive, Validated, build
+from driftfed.streams.base import BaseStream
 
 _TRIES = 200
 
@@ -85,6 +85,6 @@ def _cells(source: Source, train: int, partition: Partition, clients: int, step:
     return [[Chosen(str(client), rows) for client, rows in enumerate(cells)] for cells in zip(*pieces, strict=True)]
 
 
-def partitioned(source: Source, train: int, partition: str, clients: int, step: int | None = None) -> Stream:
+def partitioned(source: Source, train: int, partition: str, clients: int, step: int | None = None) -> BaseStream:
     """All samples in steps of this size or, with none, the first ``train`` to train on and the rest to test."""
     return ArrangedStream(source, partial(_cells, source, train, find_partition(partition), clients, step))

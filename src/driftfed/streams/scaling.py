@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.errors import InputError
 from driftfed.streams.schema import Moments, Scaling
 

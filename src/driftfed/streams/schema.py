@@ -1,15 +1,8 @@
 """What is known of a stream apart from its samples. It is stored with every run."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
-MAX_STEPS = 1_000_000
-MAX_CLASSES = 1_000
-MAX_CLIENTS = 100_000
-MAX_CELLS = 200_000_000  # of a schedule: its steps times its clients
-
-ImageSize = Annotated[int, Field(ge=1, le=2048)]
+from pydantic import BaseModel, ConfigDict
 
 
 class Stored(BaseModel):

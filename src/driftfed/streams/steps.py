@@ -1,13 +1,14 @@
 """Cells and steps: the pieces that a stream is made of."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Cell:
     x: ArrayLike
     y: ArrayLike
     only: Literal["test", "train"] | None = None
+
+
+StepCells = Mapping[Any, Cell | tuple[ArrayLike, ArrayLike]]  # a user's cells of one step, by client
 
 
 @dataclass(frozen=True)

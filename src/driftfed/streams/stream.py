@@ -1,27 +1,25 @@
-"""The stream: all cells in step order, with a schema."""
+"""The public `Stream`: a thin front that builds the streams of tables, arrays, images and iterables."""
 
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from driftfed.errors import InputError, counted
-from driftfed.streams.schema import Schema
-from driftfed.streams.steps import Cell, Step
+from driftfed.errors import InputError
+from driftfed.options.declaration import keywords_from
+from driftfed.options.images import ImageOptions
+from driftfed.options.table import TableOptions
+from driftfed.streams.base import BaseStream
+from driftfed.streams.steps import Step, StepCells
 
-Column = str | int
-Columns = Column | Sequence[Column]
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Cells = Mapping[Any, Cell | tuple[ArrayLike, ArrayLike]]
 
 
-class Stream(ABC):
+class Stream(BaseStream):
     """Labelled samples, arranged by client and by step. Build one with a ``from_`` method.
 
     Attributes
@@ -31,86 +29,23 @@ class Stream(ABC):
         ``unlabelled`` rows, its ``warm_up`` and its ``warnings``.
     """
 
-    schema: Schema
-    # Settings that come with the data, as plain values under "model", "training" and "strategies".
-    defaults: Mapping[str, Any] = MappingProxyType({})
-    _tail: Any = None  # of a table that more rows can follow
-
-    @abstractmethod
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
-        """Produce every step from ``start`` on, the empty ones too."""
-
     def truth(self) -> dict[str, list[int]] | None:
-        """Each client's true concept at every step (-1 while it is absent), or None if that is unknown."""
+        """Return each client's true concept at every step (-1 while it is absent), or None if that is unknown."""
         return None
 
-    def _changes(self) -> list[tuple[str, int, int]]:
-        """The client, first step and last step of each true change."""
-        return []
-
-    def __repr__(self) -> str:
-        s = self.schema
-        sizes = counted(s.rows, "row"), counted(len(s.clients), "client"), counted(s.steps, "step")
-        return f"<Stream {s.name!r}: {', '.join(sizes)}>"
-
     @staticmethod
-    def from_table(
-        table: Files | Any,
-        *,
-        label: Column,
-        client: Column | None = None,
-        clients: int | None = None,
-        client_per_file: bool = False,
-        time: Columns = (),
-        step: str | int | None = None,
-        time_format: str | None = None,
-        features: Columns = (),
-        drop: Columns = (),
-        categorical: Columns = (),
-        missing: str | Sequence[str] = (),
-        decimal: Literal[".", ","] | None = None,
-        header: bool | None = None,
-        warm_up: int | None = None,
-        scale: bool = True,
-        id: Column | None = None,
-        image: Column | None = None,
-        image_size: int | None = None,
-    ) -> Stream:
+    @keywords_from(TableOptions)
+    def from_table(table: Files | Any, **options: Any) -> Stream:
         """Read files, or a Polars or pandas frame. A column is a name, or a position from 0 (-1 is the last).
+
+        Give one of ``client``, ``clients`` and ``client_per_file``. ``docs/tables.md`` has the details.
 
         Parameters
         ----------
         table
             A path or pattern, several of them, or a frame. Files are CSV, TSV, Parquet or ARFF, and may be
             gzipped or zipped.
-        label
-            The column of classes, or a comparison such as ``"PM2.5>75"``.
-        client, clients, client_per_file
-            Give one: the column of client names, a number of clients to deal rows to in turn, or True.
-        time
-            One column, or several such as year, month and day.
-        step
-            A length of time (``"1mo"``, ``"1w"``, ``"1d"``, ``"6h"``), or a number of rows over all
-            clients. Left out, a numeric time column is the step itself.
-        time_format
-            A ``strptime`` format, or ``"%s"`` for seconds since 1970, where the dates do not tell.
-        features, drop
-            The columns to use (by default all but the label, client and time), and those to leave out.
-        categorical
-            Columns whose values are names, taken exactly as written, even if they look like numbers.
-        missing
-            Further spellings of a missing value, such as ``"-999"``.
-        decimal, header
-            The decimal mark, and whether the first row holds names, where the file does not tell.
-        warm_up
-            Steps that fit the scaling and are trained on but not scored. By default, until 2,000 rows.
-        scale
-            Whether to standardise numeric columns. Missing values are imputed either way.
-        id
-            A column that tells rows apart. Of rows with the same id, one is kept. See `driftfed.update`.
-        image, image_size
-            A column of paths, relative to the table's folder, whose pixels are the features; and the side to
-            which they are resized.
+        **options
 
         Examples
         --------
@@ -120,10 +55,9 @@ class Stream(ABC):
         >>> Stream.from_table(frame, label="fault", client="site", time="day", warm_up=1)
         <Stream 'table': 6 rows, 2 clients, 3 steps>
         """
-        options = {name: value for name, value in locals().items() if name != "table"}
         from driftfed.streams.tables.build import stream_from_table
 
-        return stream_from_table(table, options)
+        return as_stream(stream_from_table(table, options))
 
     @staticmethod
     def from_arrays(
@@ -151,21 +85,21 @@ class Stream(ABC):
         from driftfed.streams.readers.frames import table_from_arrays
         from driftfed.streams.tables.build import stream_from_table
 
-        options: dict[str, Any] = {"label": "y", "categorical": "y", "clients": clients, "step": step}
-        options |= {"client": None if client is None else "client", "time": () if time is None else "time"}
-        table = table_from_arrays(x, y=y, client=client, time=time)
-        return stream_from_table(table, options | {"warm_up": warm_up, "scale": scale})
+        options = {
+            "label": "y",
+            "categorical": "y",
+            "client": None if client is None else "client",
+            "clients": clients,
+            "time": () if time is None else "time",
+            "step": step,
+            "warm_up": warm_up,
+            "scale": scale,
+        }
+        return as_stream(stream_from_table(table_from_arrays(x, y=y, client=client, time=time), options))
 
     @staticmethod
-    def from_images(
-        path: str | os.PathLike[str],
-        *,
-        clients: int = 10,
-        step: int | None = None,
-        partition: str = "iid",
-        image_size: int | None = None,
-        coarse: bool = False,
-    ) -> Stream:
+    @keywords_from(ImageOptions)
+    def from_images(path: str | os.PathLike[str], **options: Any) -> Stream:
         """Share labelled images out among clients, afresh for each seed. Pixels run from 0 to 1.
 
         Parameters
@@ -173,26 +107,22 @@ class Stream(ABC):
         path
             A folder of IDX files, of CIFAR's binary files, or of a folder for each class, perhaps under
             ``train`` and ``test``. FMoW in the layout of WILDS brings its own clients and steps.
-        step
-            The images in a step, over all clients. Left out, there are two steps: one trains on the training
-            images, and one tests on the test images.
-        partition
-            ``"iid"``, ``"dirichlet:alpha=0.5"``, or ``"drop:share=0.1"`` for clients that lack some classes.
-        image_size
-            The side to which image files are resized.
-        coarse
-            Use the 20 coarse classes of CIFAR-100.
+        **options
         """
-        options = {name: value for name, value in locals().items() if name != "path"}
         from driftfed.streams.images.build import stream_from_images
 
-        if not Path(path).expanduser().exists() or not (stream := stream_from_images(Path(path).expanduser(), options)):
+        folder = Path(path).expanduser()
+        stream = stream_from_images(folder, options) if folder.exists() else None
+        if stream is None:
             raise InputError(f"{path} holds no IDX files, CIFAR files or folders of images for two or more classes.")
-        return stream
+        return as_stream(stream)
 
     @staticmethod
     def from_steps(
-        steps: Iterable[Cells] | Callable[[], Iterable[Cells]], *, warm_up: int | None = None, scale: bool = True
+        steps: Iterable[StepCells] | Callable[[], Iterable[StepCells]],
+        *,
+        warm_up: int | None = None,
+        scale: bool = True,
     ) -> Stream:
         """Use an iterable of steps, each a mapping from a client's name to ``(x, y)`` or a `Cell`.
 
@@ -201,10 +131,28 @@ class Stream(ABC):
 
         Examples
         --------
+        >>> from driftfed.streams import Cell
         >>> steps = [{"a": ([[0.1], [0.9]], ["no", "yes"])}, {"b": Cell([[0.8]], ["yes"], only="test")}]
         >>> Stream.from_steps(steps)
         <Stream 'steps': 3 rows, 2 clients, 2 steps>
         """
         from driftfed.streams.iterated import IteratedStream
 
-        return IteratedStream(steps, warm_up, scale)
+        return as_stream(IteratedStream(steps, warm_up, scale))
+
+
+class _Front(Stream):
+    """A `Stream` that passes every question on to the one that was built."""
+
+    def __init__(self, built: BaseStream) -> None:
+        self._built = built
+        self.schema = built.schema
+        self.append_state = built.append_state
+
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+        return self._built.iter_steps(seed, start)
+
+
+def as_stream(built: BaseStream) -> Stream:
+    """Return the public form of a stream of real data, which has no known truth and brings no settings."""
+    return _Front(built)

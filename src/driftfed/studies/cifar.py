@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.errors import InputError
 from driftfed.models import ResNet
 from driftfed.models.building import extractor_of

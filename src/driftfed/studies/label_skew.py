@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from driftfed.comparison import Plan, plan
+from driftfed._support.randomness import generator
+from driftfed.api.planning import Plan, plan
 from driftfed.errors import counted
 from driftfed.models import CNN, MLP
-from driftfed.randomness import generator
 from driftfed.report.drawing import COLOURS, Drawing, new_figure
-from driftfed.report.tables import Table
-from driftfed.runs.outcome import Outcome
+from driftfed.report.tables import TextTable
+from driftfed.store.outcome import Outcome
 from driftfed.strategies.kmeans import k_means
 from driftfed.streams.partitions import partitioned
 from driftfed.studies.cifar import ABOUT_FEATURES, feature_source, read_set
@@ -95,7 +95,7 @@ def _findings(name: str, outcomes: Outcomes, options: Options) -> Iterator[Secti
         "Each client is tested on the classes that it has.",
         claims,
         rows,
-        {f"{name}: accuracy (against fedavg)": Table(["strategy", *(f"{skew}% dropped" for skew in runs)], cells)},
+        {f"{name}: accuracy (against fedavg)": TextTable(["strategy", *(f"{skew}% dropped" for skew in runs)], cells)},
         [_clusters(name, runs)],
     )
 

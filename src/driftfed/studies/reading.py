@@ -8,14 +8,14 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from driftfed.arrays import Floats
-from driftfed.federation.codec import decode
+from driftfed._support.arrays import Floats
+from driftfed._support.codec import decode
+from driftfed.metrics.by_seed import METRICS, share_correct
+from driftfed.metrics.ranking import estimate
 from driftfed.report.curves import plot_line
 from driftfed.report.drawing import Drawing, new_figure
 from driftfed.report.numbers import with_interval
-from driftfed.runs.metrics import METRICS, share_correct
-from driftfed.runs.outcome import Outcome, state_file
-from driftfed.runs.ranking import estimate
+from driftfed.store.outcome import Outcome, state_file
 from driftfed.studies.study import Row
 
 Curve = tuple[Floats, Floats]
@@ -35,7 +35,7 @@ def accuracy(outcome: Outcome, *chosen: pl.Expr, **equal: Any) -> Floats:
 
 def last_notes(outcome: Outcome, strategy: str) -> list[dict[str, Any]]:
     """The notes of a strategy's last state, for each seed."""
-    position = [entrant.label for entrant in outcome.manifest.strategies].index(strategy)
+    position = [spec.label for spec in outcome.manifest.strategies].index(strategy)
     return [decode(outcome.blobs[state_file(position, seed)]())["state"].notes for seed in outcome.manifest.seeds]
 
 

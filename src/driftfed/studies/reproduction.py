@@ -12,15 +12,16 @@ from typing import Any
 
 import polars as pl
 
-from driftfed.comparison import Plan, carry_out_all
+from driftfed._support import files
+from driftfed._support.spreadsheets import as_csv
+from driftfed.api.planning import Plan, execute_plans
+from driftfed.engine.sweep import Workers
 from driftfed.errors import DataWarning, InputError, listing, unknown
 from driftfed.report.drawing import style
 from driftfed.report.page import PAGE, figure_files, fill
 from driftfed.report.tables import as_latex
-from driftfed.runs import files, folder
-from driftfed.runs.outcome import Outcome
-from driftfed.runs.sweep import Workers
-from driftfed.sheets import as_csv
+from driftfed.store import folder
+from driftfed.store.outcome import Outcome
 from driftfed.streams.public import MissingDataError
 from driftfed.studies.study import Options, Section, Study
 
@@ -55,7 +56,7 @@ def _claim_folder(out: Path, name: str) -> None:
     marker = json.dumps({"format": 1, "study": name}).encode() + b"\n"
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. --out names a folder.")
-    if (found := folder.contents(out)) and not (MARKER in found and (out / MARKER).read_bytes() == marker):
+    if (found := files.contents(out)) and not (MARKER in found and (out / MARKER).read_bytes() == marker):
         raise InputError(f"{out} is not a folder of this study, and holds {listing(found, 4)}. Choose another --out.")
     files.write_file(out / MARKER, marker)
 
@@ -70,7 +71,7 @@ def stored_outcomes(
             for name, plan in plans.items()
         }
         unfinished = {name: plan for name, plan in plans.items() if places[name]}
-        outcomes = carry_out_all(list(unfinished.values()), workers, progress, [places[name] for name in unfinished])
+        outcomes = execute_plans(list(unfinished.values()), workers, progress, [places[name] for name in unfinished])
         for name, outcome in zip(unfinished, outcomes, strict=True):
             folder.save(out / name, outcome, private=False)
     return {name: folder.load(out / name) for name in plans}

@@ -9,16 +9,16 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 from scipy.special import expit
 
-from driftfed.arrays import Floats, Ints
-from driftfed.comparison import Plan, plan
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.randomness import generator
+from driftfed.api.planning import Plan, plan
 from driftfed.errors import counted
 from driftfed.models import CNN, Linear
-from driftfed.randomness import generator
 from driftfed.report.curves import plot_line
 from driftfed.report.drawing import Drawing, new_figure
-from driftfed.report.tables import Table
+from driftfed.report.tables import TextTable
 from driftfed.strategies import StreamWeights
-from driftfed.strategies.bound import best_weights
+from driftfed.strategies.parts.bound import best_weights
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen, Source
 from driftfed.streams.partitions import deal, find_partition
 from driftfed.studies.cifar import ABOUT_FEATURES, feature_source, read_set
@@ -209,8 +209,8 @@ def _findings(name: str, outcomes: Outcomes, options: Options) -> Iterator[Secti
         claims,
         rows,
         {
-            f"{name}: measured (published)": Table(["historical data", "ratio", "weight", *scores], cells),
-            f"{name}: the lead of the optimised weights": Table(["historical data", *leads], gaps),
+            f"{name}: measured (published)": TextTable(["historical data", "ratio", "weight", *scores], cells),
+            f"{name}: the lead of the optimised weights": TextTable(["historical data", *leads], gaps),
         },
         [_trade_off(name, found)],
     )

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from driftfed.comparison import Plan
+from driftfed.api.planning import Plan
 from driftfed.report.drawing import Drawing
-from driftfed.report.tables import Table
-from driftfed.runs.outcome import Outcome
+from driftfed.report.tables import TextTable
+from driftfed.store.outcome import Outcome
 from driftfed.streams.public import Folder
 
 Value = TypeVar("Value")
@@ -60,7 +60,7 @@ class Section:
     text: str
     claims: Sequence[Claim] = ()
     rows: Sequence[Row] = ()
-    tables: Mapping[str, Table] = field(default_factory=dict)
+    tables: Mapping[str, TextTable] = field(default_factory=dict)
     drawings: Sequence[Drawing] = ()
 
 

@@ -7,9 +7,8 @@ follow those of the layer before, and the backward pass overwrites them with the
 
 import numpy as np
 
-from driftfed.models.compiling import inner
-from driftfed.models.dense.machine import gemm
-from driftfed.models.dense.vectors import (
+from driftfed._support.compiling import inner
+from driftfed._support.simd import (
     LANES,
     Pointer,
     Vector,
@@ -24,6 +23,7 @@ from driftfed.models.dense.vectors import (
     total,
     where_positive,
 )
+from driftfed.models.dense.machine import gemm
 
 Flag = bool | np.bool_  # a NumPy one is no literal to Numba, so both values share one compiled function
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.models.compiling import inner
-from driftfed.models.dense.vectors import LANES, Pointer, Vector, fma, load, maximum, shift, splat, sqrt, store
-from driftfed.models.settings import LocalTraining
+from driftfed._support.compiling import inner
+from driftfed._support.simd import LANES, Pointer, Vector, fma, load, maximum, shift, splat, sqrt, store
+from driftfed.options.training import LocalTraining
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 MOMENTS = 3  # the most vectors that an optimiser keeps: Adam's two moments, and AMSGrad's peak

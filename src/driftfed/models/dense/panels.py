@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Ints
-from driftfed.models.compiling import inlined, inner
-from driftfed.models.dense.network import BLOCK, Flag, softmax
-from driftfed.models.dense.vectors import (
+from driftfed._support.arrays import Ints
+from driftfed._support.compiling import inlined, inner
+from driftfed._support.simd import (
     LANES,
     WIDE,
     Pointer,
@@ -30,6 +29,7 @@ from driftfed.models.dense.vectors import (
     total,
     where_positive,
 )
+from driftfed.models.dense.network import BLOCK, Flag, softmax
 
 MOST_CLASSES = 16
 FEW_INPUTS = 4  # with fewer, hidden activations are cheaper to work out again than to fetch from the second cache

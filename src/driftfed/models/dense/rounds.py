@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.compiling import entry, inner
+from driftfed._support.simd import LANES, Pointer, address, load, shift, splat, store
 from driftfed.models.batches import draw_round
-from driftfed.models.compiling import entry, inner
 from driftfed.models.dense import panels
 from driftfed.models.dense.machine import flush_denormals, restore_denormals
 from driftfed.models.dense.network import BLOCK, backward, forward
 from driftfed.models.dense.optimizers import BETA1, BETA2, adam, sgd
-from driftfed.models.dense.vectors import LANES, Pointer, address, load, shift, splat, store
 
 _STRETCH = 512  # weights that one thread averages at a time
 

@@ -8,14 +8,14 @@ from typing import Any
 import numba
 import numpy as np
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.limits import check_fits
+from driftfed._support.simd import LANES
 from driftfed.errors import InputError
-from driftfed.limits import check_fits
 from driftfed.models.dense import panels, rounds
 from driftfed.models.dense.machine import single_threaded_blas
 from driftfed.models.dense.network import BLAS_WEIGHTS, BLOCK
 from driftfed.models.dense.optimizers import MOMENTS, SETTINGS, as_record, moments_of
-from driftfed.models.dense.vectors import LANES
 from driftfed.models.trainer import Arrays, Layer, Trained, Work
 
 MAX_WEIGHTS = 100_000_000

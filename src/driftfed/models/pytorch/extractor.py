@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.errors import DataWarning
 from driftfed.models.pytorch import resnet
 from driftfed.models.pytorch.flat import built, find_device

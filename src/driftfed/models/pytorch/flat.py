@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.errors import InputError
 from driftfed.models.trainer import Layer
 

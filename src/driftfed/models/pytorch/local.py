@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from driftfed.models.pytorch.flat import FlatModule
-from driftfed.models.settings import LocalTraining
+from driftfed.options.training import LocalTraining
 
 
 def optimizer_for(weights: Tensor, s: LocalTraining) -> torch.optim.Optimizer:

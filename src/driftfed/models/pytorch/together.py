@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from driftfed.models.pytorch.flat import FlatModule
 from driftfed.models.pytorch.local import optimizer_for
-from driftfed.models.settings import LocalTraining
+from driftfed.options.training import LocalTraining
 
 # The most weights for which batching is the faster way, as benchmarks/pytorch_trainer.py measures it.
 _LARGEST = {("cpu", "dense"): 100_000, ("cuda", "dense"): 4_000_000, ("cuda", "convolutional"): 4_000_000}

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.randomness import digest
 from driftfed.errors import InputError
 from driftfed.models.batches import draw_round
 from driftfed.models.pytorch import together
 from driftfed.models.pytorch.flat import FlatModule, built, find_device, flattened, own_randomness
 from driftfed.models.pytorch.local import LocalRound, optimizer_for, usual_update
-from driftfed.models.settings import LocalTraining
 from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
-from driftfed.randomness import digest
+from driftfed.options.training import LocalTraining
 
 _PREDICTED_VALUES = {"cpu": 400_000, "cuda": 20_000_000}  # inputs in one forward pass
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.strategies.auto.books import grown
 
 _SIZES = np.array([0.03, 0.08, 0.2, 0.6])  # the shares of right answers that a drift may turn wrong

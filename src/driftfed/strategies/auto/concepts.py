@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.federation import Federation
 from driftfed.federation.assignment import Key
 from driftfed.strategies.auto.books import grown

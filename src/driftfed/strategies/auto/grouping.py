@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.federation import Cells, Federation, Job
 
 _RESAMPLES = 4

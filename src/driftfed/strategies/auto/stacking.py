@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from driftfed.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.strategies.auto.books import grown
 
 ROLES = ("latest", "mean", "recent", "shared", "own", "faded")

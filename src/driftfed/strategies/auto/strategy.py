@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from driftfed.arrays import Ints
+from driftfed._support.arrays import Ints
 from driftfed.federation import Assignment, Federation
 from driftfed.federation.assignment import Key
 from driftfed.strategies.auto import training
@@ -17,7 +17,7 @@ from driftfed.strategies.auto.grouping import groups_of
 from driftfed.strategies.auto.stacking import FADED, LATEST, MEAN, OWN, RECENT, ROLES, Stacking
 from driftfed.strategies.auto.training import FADED_KEY, SHARED_KEY
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.personal import own_keys
+from driftfed.strategies.parts.personal import own_keys
 
 _LEAST_WEIGHT = 0.02  # a model with less is not sent to the client
 _REGROUP_STEPS = 32

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
 from driftfed.federation import Cells, Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.auto.concepts import Concepts
 from driftfed.strategies.auto.stacking import FADED, LATEST, OWN, RECENT, SHARED
-from driftfed.strategies.personal import own_keys
+from driftfed.strategies.parts.personal import own_keys
 
 SHARED_KEY, FADED_KEY = "shared", "faded"
 RESTING = 1 / 5  # the share of the rounds that a role gets while it is not needed

@@ -3,31 +3,16 @@
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-
-from driftfed.errors import InputError, invalid
+from driftfed._support.names import natural_order
+from driftfed.errors import InputError
+from driftfed.options.images import ImageOptions
+from driftfed.streams.base import BaseStream
 from driftfed.streams.images import binary, fmow
 from driftfed.streams.images.pictures import ENDINGS, class_folders
 from driftfed.streams.images.sets import Images
-from driftfed.streams.names import natural_order
 from driftfed.streams.partitions import partitioned
-from driftfed.streams.schema import MAX_CLIENTS, ImageSize
-from driftfed.streams.stream import Stream
-from driftfed.validated import Count
-
-
-class ImageOptions(BaseModel):
-    """Checked arguments of `Stream.from_images`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    clients: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] = 10
-    step: Count | None = None
-    partition: str = "iid"
-    image_size: ImageSize | None = None
-    coarse: bool = False
 
 
 def holds_images(path: Path) -> bool:
@@ -55,12 +40,9 @@ def read_images(path: Path, size: int | None = None, coarse: bool = False) -> Im
     return binary.idx_images(name, idx) if idx else class_folders(path, size) if path.is_dir() else None
 
 
-def stream_from_images(path: Path, given: Mapping[str, Any]) -> Stream | None:
+def stream_from_images(path: Path, given: Mapping[str, Any]) -> BaseStream | None:
     """See `Stream.from_images`. None if the path holds no images."""
-    try:
-        options = ImageOptions(**given)
-    except ValidationError as error:
-        raise invalid(error, "option for images", ImageOptions.model_fields) from None
+    options = ImageOptions.checked(given)
     if (path / fmow.METADATA).exists():
         if options.model_copy(update={"image_size": None}) != ImageOptions():
             raise InputError("FMoW has its own clients and steps, so it takes only --image-size.")

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from driftfed._support.randomness import generator
 from driftfed.errors import InputError, listing
-from driftfed.randomness import generator
 from driftfed.streams.arranged import ArrangedStream, Chosen
+from driftfed.streams.base import BaseStream
 from driftfed.streams.images.pictures import picture_images
-from driftfed.streams.stream import Stream
 
 METADATA = "rgb_metadata.csv"
 REGIONS = ("Africa", "Americas", "Asia", "Europe", "Oceania")
@@ -28,7 +28,7 @@ def _columns(path: Path, *names: str) -> pl.DataFrame:
     return table.select(names)
 
 
-def fmow_stream(folder: Path, size: int | None) -> Stream:
+def fmow_stream(folder: Path, size: int | None) -> BaseStream:
     """The cut of the FedDrift paper: the ten commonest classes, and a last step that tests on other images of 2017."""
     regions = _columns(folder / "country_code_mapping.csv", "alpha-3", "region").unique("alpha-3", keep="last")
     # An image is numbered by its row, the sequestered ones included.

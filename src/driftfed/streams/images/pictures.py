@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from driftfed.arrays import Ints
+from driftfed._support.arrays import Ints
+from driftfed._support.names import natural_order
 from driftfed.errors import InputError
 from driftfed.streams.images.sets import Images, Pixels
-from driftfed.streams.names import natural_order
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _LARGEST_UNASKED = 512  # pixels a side

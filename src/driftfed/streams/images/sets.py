@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
 from driftfed.streams.arranged import Source
 
 Pixels = NDArray[np.uint8]  # (images, channels, height, width)

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from driftfed._support.names import normalised
 from driftfed.errors import InputError, counted
-from driftfed.streams.names import folded
 from driftfed.streams.readers.table import Part, check_names
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier: commas also occur inside numbers
@@ -59,9 +59,9 @@ def _sample(source: str, text: str, separators: str) -> tuple[str, int, list[Row
 
 def _first_row(rows: list[Row], width: int, label: str) -> tuple[int, bool]:
     """Where the table starts below any title, and whether the label's name shows that row to be a header."""
-    filled = [[folded(field) for field in fields if field.strip()] for _, fields in rows[:TITLE_ROWS]]
+    filled = [[normalised(field) for field in fields if field.strip()] for _, fields in rows[:TITLE_ROWS]]
     if not _VALUE.fullmatch(label):
-        names = {folded(label), folded(re.split("[<>]", label)[0])}
+        names = {normalised(label), normalised(re.split("[<>]", label)[0])}
         most = max(map(len, filled))
         for index, fields in enumerate(filled):
             if names & set(fields) and len(fields) > max(1, most // 2):

@@ -16,9 +16,9 @@ from typing import IO, Any
 
 import polars as pl
 
+from driftfed._support.limits import check_fits
+from driftfed._support.names import natural_order
 from driftfed.errors import InputError
-from driftfed.limits import check_fits
-from driftfed.streams.names import natural_order
 from driftfed.streams.readers.arff import read_arff
 from driftfed.streams.readers.delimited import read_delimited
 from driftfed.streams.readers.table import Part, Table

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from driftfed._support.names import name_of
 from driftfed.errors import InputError
-from driftfed.streams.names import name_of
 from driftfed.streams.readers.table import Part, Table, check_names
 
 

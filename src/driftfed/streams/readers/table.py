@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Ints, bounds_of
+from driftfed._support.arrays import Ints, bounds_of
+from driftfed._support.names import normalised
 from driftfed.errors import InputError, listing, unknown
-from driftfed.streams.names import folded
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ def check_names(source: str, names: Sequence[str]) -> None:
 def _aligned(part: Part, first: Part) -> pl.DataFrame:
     """The part with the first one's columns, in their order and spelling."""
     wanted, frame = first.frame.columns, part.frame
-    spelling = {folded(name): name for name in wanted if name not in frame.columns}
+    spelling = {normalised(name): name for name in wanted if name not in frame.columns}
     frame = frame.rename(
-        {c: spelling.pop(folded(c)) for c in frame.columns if c not in wanted and folded(c) in spelling}
+        {c: spelling.pop(normalised(c)) for c in frame.columns if c not in wanted and normalised(c) in spelling}
     )
     if set(frame.columns) != set(wanted):
         lacks, adds = ([c for c in wanted if c not in frame.columns], [c for c in frame.columns if c not in wanted])
@@ -86,7 +86,7 @@ class Table:
         if isinstance(column, str):
             if column in self.columns:
                 return column
-            alike = [name for name in names if folded(name) == folded(column)]
+            alike = [name for name in names if normalised(name) == normalised(column)]
             if len(alike) == 1:
                 return alike[0]
             if not re.fullmatch(r"-?[0-9]+", column.strip()):

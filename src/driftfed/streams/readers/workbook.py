@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from driftfed._support.names import normalised
 from driftfed.errors import InputError, listing, unknown
-from driftfed.streams.names import folded
 from driftfed.streams.readers.delimited import TITLE_ROWS
 
 EVERY_SHEET = "*"
@@ -52,8 +52,8 @@ def _sheets(source: str, content: bytes) -> dict[str, list[list[Any]]]:
 
 
 def _has_column(rows: list[list[Any]], label: str) -> bool:
-    names = {folded(label), folded(re.split("[<>]", label)[0])}
-    return any(folded(value) in names for row in rows[:TITLE_ROWS] for value in row if isinstance(value, str))
+    names = {normalised(label), normalised(re.split("[<>]", label)[0])}
+    return any(normalised(value) in names for row in rows[:TITLE_ROWS] for value in row if isinstance(value, str))
 
 
 def read_sheets(source: str, content: bytes, wanted: str | None, label: str) -> Iterator[tuple[str, str]]:
@@ -67,7 +67,7 @@ def read_sheets(source: str, content: bytes, wanted: str | None, label: str) -> 
             f"{source} has the sheets {listing(map(repr, sheets))}. Name one, as in '{source}#{next(iter(sheets))}', "
             f"or take them all with '{source}#{EVERY_SHEET}'."
         )
-    names = [name for name in sheets if wanted in (None, EVERY_SHEET) or folded(name) == folded(wanted or "")]
+    names = [name for name in sheets if wanted in (None, EVERY_SHEET) or normalised(name) == normalised(wanted or "")]
     if not names:
         raise InputError(f"{source}: {unknown('sheet', wanted or '', sheets)}")
     for name in names:

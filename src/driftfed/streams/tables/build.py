@@ -11,25 +11,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Ints, bounds_of, run_bounds
+from driftfed._support.arrays import Ints, bounds_of, run_bounds
+from driftfed._support.limits import MAX_CLIENTS
 from driftfed.errors import DataWarning, InputError, counted, listing
+from driftfed.options.table import ReadingOptions, TableOptions
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen
+from driftfed.streams.base import BaseStream
 from driftfed.streams.images.pictures import picture_images
 from driftfed.streams.readers.files import read_files
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.readers.table import Table
 from driftfed.streams.scaling import ScalingFit, warm_up_steps
-from driftfed.streams.schema import MAX_CLIENTS, Scaling, Schema, TableLayout
-from driftfed.streams.stream import Stream
+from driftfed.streams.schema import Scaling, Schema, TableLayout
+from driftfed.streams.tables.append_state import AppendState, first_of_each, ids_of, rows_frame
 from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, only_placed
 from driftfed.streams.tables.clock import Timeline, read_timeline
+from driftfed.streams.tables.deduplication import Digests, row_digests
 from driftfed.streams.tables.encoded import TableStream, fit_scaling
 from driftfed.streams.tables.features import Features, image_paths, read_features
 from driftfed.streams.tables.labels import find_label, read_classes
 from driftfed.streams.tables.later import Later
-from driftfed.streams.tables.options import TableOptions
-from driftfed.streams.tables.repeats import Digests, row_digests
-from driftfed.streams.tables.tail import Tail, first_of_each, ids_of, rows_frame
 from driftfed.streams.tables.values import Names, Values
 
 
@@ -143,7 +144,7 @@ def describe(source: Any, given: Mapping[str, Any]) -> tuple[TableLayout, tuple[
     return _with_features(layout, features).model_copy(update={"dealt_to": None}), classes.names
 
 
-def open_later(source: Any, schema: Schema, decimal: str | None = None) -> Later:
+def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = None) -> Later:
     """Open a table, or an array of the numeric features, that is to be read as an earlier one was."""
     layout = schema.table or TableLayout.plain(schema.features)
     if isinstance(source, np.ndarray) and source.ndim > 1:
@@ -152,10 +153,12 @@ def open_later(source: Any, schema: Schema, decimal: str | None = None) -> Later
         source = pl.DataFrame(source.reshape(len(source), -1), list(layout.numbers), orient="row")
     named = [*layout.numbers, *layout.categories, *filter(None, [layout.image])]
     headless = all(re.fullmatch(r"column_\d+", name) for name in named)
-    return Later.of(_open(source, False if headless else None, layout.id or named[0]), schema, decimal)
+    reading = reading or ReadingOptions()
+    header = False if headless and reading.header is None else reading.header
+    return Later.of(_open(source, header, layout.id or named[0]), schema, reading)
 
 
-def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
+def stream_from_table(source: Any, given: Mapping[str, Any]) -> BaseStream:
     """See `Stream.from_table`."""
     placed = options, values, layout, _, classes, owners, timeline, repeated = _place(source, given)
     table, notes, labelled = values.table, values.table.notes, classes.codes[timeline.rows] >= 0
@@ -181,7 +184,7 @@ def stream_from_table(source: Any, given: Mapping[str, Any]) -> Stream:
     }
     known |= {"unplaced": table.height - repeated - len(timeline.rows), "step_names": timeline.names}
     known |= {"clients": owners.names, "classes": classes.names}
-    stream: Stream
+    stream: BaseStream
     if layout.image is None:
         stream = _of_columns(_Placed(*placed), order, y, clients, sizes, known)
     else:
@@ -219,7 +222,9 @@ def _of_columns(
     return TableStream(schema, features, y, clients, bounds, tail)
 
 
-def _tail(placed: _Placed, schema: Schema, order: Ints, last: Features, scaling: Scaling, digests: Digests) -> Tail:
+def _tail(
+    placed: _Placed, schema: Schema, order: Ints, last: Features, scaling: Scaling, digests: Digests
+) -> AppendState:
     _, values, layout, _, classes, owners, timeline, _ = placed
     ids = ids_of(values, layout.id) if layout.id else None
 
@@ -230,9 +235,11 @@ def _tail(placed: _Placed, schema: Schema, order: Ints, last: Features, scaling:
 
     parts = [frame(last, order[len(order) - len(last.numbers) :])]
     if ids is not None and len(waiting := np.flatnonzero(classes.codes[timeline.rows] < 0)):
-        parts.append(frame(Later.of(values.table, schema).features().at(timeline.rows[waiting]), waiting))
+        parts.append(
+            frame(Later.of(values.table, schema, ReadingOptions()).features().at(timeline.rows[waiting]), waiting)
+        )
     seen = pl.Series("id", [], pl.String) if ids is None else ids.gather(timeline.rows[order]).alias("id")
-    return Tail(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows), digests)
+    return AppendState(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows), digests)
 
 
 def _cells(names: Sequence[str], clients: Ints, sizes: Ints) -> Arrangement:

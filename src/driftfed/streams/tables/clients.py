@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftfed.arrays import Ints
+from driftfed._support.arrays import Ints
+from driftfed._support.names import natural_order
 from driftfed.errors import InputError
-from driftfed.streams.names import natural_order
 from driftfed.streams.readers.files import bare_name
 from driftfed.streams.readers.table import Table
 from driftfed.streams.tables.values import Names

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Flags, Ints, rows_of
+from driftfed._support.arrays import Flags, Ints, rows_of
+from driftfed._support.limits import MAX_STEPS
+from driftfed._support.names import normalised
 from driftfed.errors import InputError, listing
-from driftfed.streams.names import folded
-from driftfed.streams.schema import MAX_STEPS, Clock
+from driftfed.streams.schema import Clock
 from driftfed.streams.tables.dates import read_dates
 from driftfed.streams.tables.values import MISSING_NUMBER, Values
 
@@ -83,9 +84,9 @@ def _read_times(values: Values, columns: Sequence[str], pattern: str | None, dat
         values.table.notes += [_IN_UTC] * (zoned and dates_needed)
         return [first.dt.epoch("us")]
     if not pattern and (numbers := _numeric_columns(values, columns)) is not None:
-        if {folded(column) for column in columns} <= set(_FIELDS):
-            numbers.sort(key=lambda field: _FIELDS.index(folded(field.name)))
-            named = [folded(field.name) for field in numbers]
+        if {normalised(column) for column in columns} <= set(_FIELDS):
+            numbers.sort(key=lambda field: _FIELDS.index(normalised(field.name)))
+            named = [normalised(field.name) for field in numbers]
             if dates_needed and len(named) > 1 and named != list(_FIELDS[: len(named)]):
                 raise InputError(f"--time {listing(columns)} makes no date: it needs {listing(_FIELDS[: len(named)])}.")
         if not dates_needed:

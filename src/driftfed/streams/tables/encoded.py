@@ -5,28 +5,28 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Ints, bounds_of, run_bounds
-from driftfed.streams.names import natural_order
+from driftfed._support.arrays import Ints, bounds_of, run_bounds
+from driftfed._support.names import natural_order
+from driftfed.streams.base import BaseStream
 from driftfed.streams.scaling import Scaler, ScalingFit
 from driftfed.streams.schema import Scaling, Schema
 from driftfed.streams.steps import Step
-from driftfed.streams.stream import Stream
+from driftfed.streams.tables.append_state import AppendState, features_of
 from driftfed.streams.tables.features import Features
-from driftfed.streams.tables.tail import Tail, features_of
 
 
-class TableStream(Stream):
+class TableStream(BaseStream):
     """Labelled rows, sorted by step and then by client, and encoded as each step is asked for."""
 
     def __init__(
-        self, schema: Schema, features: Features, y: Ints, clients: Ints, bounds: Ints, tail: Tail | None = None
+        self, schema: Schema, features: Features, y: Ints, clients: Ints, bounds: Ints, tail: AppendState | None = None
     ) -> None:
         assert schema.scaling is not None
-        self.schema, self._tail, self._scaler = schema, tail, Scaler(schema.scaling)
+        self.schema, self.append_state, self._scaler = schema, tail, Scaler(schema.scaling)
         self._features, self._y, self._clients, self._bounds = features, y, clients, bounds
 
     @staticmethod
-    def of_rows(schema: Schema, rows: pl.DataFrame, tail: Tail | None = None) -> "TableStream":
+    def of_rows(schema: Schema, rows: pl.DataFrame, tail: AppendState | None = None) -> "TableStream":
         """From a `rows_frame` that is `in_order`."""
         assert schema.table is not None
         clients = rows["client"].cast(pl.Enum(schema.clients)).to_physical().to_numpy()
@@ -35,7 +35,7 @@ class TableStream(Stream):
             schema, features_of(rows, schema.table), rows["y"].to_numpy().astype(np.int32), clients, bounds, tail
         )
 
-    def _steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         for index in range(start, self.schema.steps):
             rows = slice(self._bounds[index], self._bounds[index + 1])
             clients = self._clients[rows]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats, Ints, bounds_of
+from driftfed._support.arrays import Floats, Ints, bounds_of
+from driftfed._support.limits import check_fits
 from driftfed.errors import InputError
-from driftfed.limits import check_fits
 from driftfed.streams.scaling import Scaler
-from driftfed.streams.tables.suspects import is_identifier, leak_strength
+from driftfed.streams.tables.leakage import is_identifier, leak_strength
 from driftfed.streams.tables.values import Values
 
 MAX_CATEGORIES = 256  # in one column, unless it is named categorical

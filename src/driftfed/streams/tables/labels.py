@@ -6,11 +6,12 @@ import re
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Floats
+from driftfed._support.arrays import Floats
+from driftfed._support.limits import MAX_CLASSES
+from driftfed._support.names import name_of
 from driftfed.errors import InputError, listing
-from driftfed.streams.names import name_of
 from driftfed.streams.readers.table import Table
-from driftfed.streams.schema import MAX_CLASSES, Label
+from driftfed.streams.schema import Label
 from driftfed.streams.tables.values import Names, Values
 
 _COMPARISON = re.compile(r"(.+?)\s*(>=|<=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.names import name_of, normalised
 from driftfed.errors import DataWarning, InputError, listing
-from driftfed.streams.names import folded, name_of
+from driftfed.options.table import ReadingOptions
 from driftfed.streams.readers.table import Table
 from driftfed.streams.schema import Label, Schema, TableLayout
 from driftfed.streams.tables.clients import clients_by_file
@@ -26,10 +27,10 @@ _FAR, _NARROW = 10, 30  # in multiples of a column's spread
 
 def _recoded(found: Names, known: Sequence[str], exact: bool = False) -> tuple[Ints, list[str]]:
     """Each row's position among the known names, or -1; and the names that are not known."""
-    position = ({} if exact else {folded(name): i for i, name in enumerate(known)}) | {
+    position = ({} if exact else {normalised(name): i for i, name in enumerate(known)}) | {
         name: i for i, name in enumerate(known)
     }
-    codes = [position.get(name, -1 if exact else position.get(folded(name), -1)) for name in found.names]
+    codes = [position.get(name, -1 if exact else position.get(normalised(name), -1)) for name in found.names]
     return np.array([*codes, -1])[found.codes], [
         name for name, code in zip(found.names, codes, strict=True) if code < 0
     ]
@@ -45,17 +46,17 @@ class Later:
     values: Values
 
     @staticmethod
-    def of(table: Table, schema: Schema, decimal: str | None = None) -> Later:
+    def of(table: Table, schema: Schema, reading: ReadingOptions) -> Later:
         """A stream that was no table is read as ``driftfed export`` writes it."""
         layout = schema.table or TableLayout.plain(schema.features)
         categorical = [name for column in layout.categorical if (name := table.lookup(column))]
-        values = Values(table, categorical, layout.missing, decimal or layout.decimal)
+        values = Values(table, categorical, (*layout.missing, *reading.missing), reading.decimal or layout.decimal)
         values.usual_mark = "," if layout.decimal_comma and not table.commas else None
         values.date_order = layout.clock.order
         return Later(table, schema, layout, values)
 
     def has(self, *columns: str) -> bool:
-        return all(folded(column) in map(folded, self.table.columns) for column in columns)
+        return all(normalised(column) in map(normalised, self.table.columns) for column in columns)
 
     def column(self, name: str) -> str:
         if not self.has(name) or (found := self.table.lookup(name)) is None:

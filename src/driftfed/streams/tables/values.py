@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Floats, Ints
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.names import name_of, natural_order, normalised
 from driftfed.errors import InputError, counted, listing
-from driftfed.streams.names import folded, name_of, natural_order
 from driftfed.streams.readers.table import Table
 from driftfed.streams.scaling import LARGEST
 
@@ -148,7 +148,7 @@ class Values:
         spellings: dict[str, list[str]] = defaultdict(list)
         counts = text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
         for spelling in counts["name"]:
-            spellings[spelling if exact else folded(spelling).rstrip(".")].append(spelling)
+            spellings[spelling if exact else normalised(spelling).rstrip(".")].append(spelling)
         groups = {group[0]: group for group in spellings.values()}
         if merged := [" = ".join(map(repr, group)) for group in groups.values() if len(group) > 1]:
             self.table.notes.append(

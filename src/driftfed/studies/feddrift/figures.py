@@ -9,7 +9,7 @@ from matplotlib.ticker import NullFormatter, PercentFormatter
 from driftfed.report.curves import curve
 from driftfed.report.drawing import COLOURS, Drawing, new_figure
 from driftfed.report.maps import model_map
-from driftfed.runs.outcome import Outcome
+from driftfed.store.outcome import Outcome
 from driftfed.studies.reading import curve_panels, values
 from driftfed.studies.study import Outcomes
 
@@ -44,7 +44,7 @@ def views(outcome: Outcome) -> Drawing:
 
 
 def against_bytes(outcomes: Outcomes) -> Drawing:
-    labels = [entrant.label for entrant in next(iter(outcomes.values())).manifest.strategies]
+    labels = [spec.label for spec in next(iter(outcomes.values())).manifest.strategies]
     sent, stable = (
         np.array([np.mean([values(outcome, label, metric) for outcome in outcomes.values()]) for label in labels])
         for metric in ("bytes", "accuracy_stable")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from driftfed.comparison import Plan, plan
+from driftfed.api.planning import Plan, plan
 from driftfed.models import ResNet
 from driftfed.scenarios.feddrift import TRAINING
 from driftfed.streams.images.fmow import METADATA, fmow_stream

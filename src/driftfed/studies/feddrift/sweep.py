@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftfed.comparison import Plan, plan
-from driftfed.report.tables import Table
+from driftfed.api.planning import Plan, plan
+from driftfed.report.tables import TextTable
 from driftfed.studies.feddrift.table import SCENARIOS, STABLE
 from driftfed.studies.reading import curve_panels, percent, values
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section, Settings
@@ -42,7 +42,7 @@ def _findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
             Row(f"{name}: FedDrift at its best threshold", None, row.max())
             for name, row in zip(SCENARIOS, own, strict=True)
         ],
-        {"FedDrift by threshold": Table(["delta", *map(str, DELTAS)], cells)},
+        {"FedDrift by threshold": TextTable(["delta", *map(str, DELTAS)], cells)},
         [curve_panels("sweep", "The threshold sweep", "Without the cells of drift.", panels, "delta", share_y=False)],
     )
 

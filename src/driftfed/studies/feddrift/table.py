@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftfed.comparison import Plan, plan
+from driftfed.api.planning import Plan, plan
 from driftfed.errors import counted, listing
+from driftfed.metrics.by_seed import METRICS
 from driftfed.report.numbers import written
-from driftfed.report.tables import Table
-from driftfed.runs.metrics import METRICS
+from driftfed.report.tables import TextTable
 from driftfed.scenarios import Scenario
 from driftfed.scenarios.feddrift import sea_4
 from driftfed.studies.feddrift import figures
@@ -24,10 +24,10 @@ _MULTIPLE = ("feddrift", "oracle", "ifca", "cfl")  # how the names begin of thos
 
 
 def labels_of(outcomes: Outcomes) -> list[str]:
-    return [entrant.label for entrant in next(iter(outcomes.values())).manifest.strategies]
+    return [spec.label for spec in next(iter(outcomes.values())).manifest.strategies]
 
 
-def beside_published(outcomes: Outcomes, metric: str = STABLE) -> tuple[Table, list[Row]]:
+def beside_published(outcomes: Outcomes, metric: str = STABLE) -> tuple[TextTable, list[Row]]:
     """A table of ``measured (published)``, and its rows."""
     rows = {
         (label, name): Row(f"{name}: {NAMES[label]}", PUBLISHED[label, name][0], values(outcome, label, metric).mean())
@@ -35,20 +35,20 @@ def beside_published(outcomes: Outcomes, metric: str = STABLE) -> tuple[Table, l
         for label in labels_of(outcomes)
     }
     cells = [[NAMES[label], label, *(beside(rows[label, name]) for name in outcomes)] for label in labels_of(outcomes)]
-    return Table(["in the paper", "strategy", *outcomes], cells, names=2), list(rows.values())
+    return TextTable(["in the paper", "strategy", *outcomes], cells, names=2), list(rows.values())
 
 
-def _with_drift(outcomes: Outcomes) -> tuple[Table, list[Row]]:
+def _with_drift(outcomes: Outcomes) -> tuple[TextTable, list[Row]]:
     labels = labels_of(outcomes)
     means = {(label, name): values(outcome, label).mean() for name, outcome in outcomes.items() for label in labels}
     cells = [[label, *(percent(means[label, name]) for name in outcomes)] for label in labels]
     rows = [
         Row(f"{name}: {NAMES[label]}, with the cells of drift", None, mean) for (label, name), mean in means.items()
     ]
-    return Table(["strategy", *outcomes], cells), rows
+    return TextTable(["strategy", *outcomes], cells), rows
 
 
-def _costs(outcomes: Outcomes) -> Table:
+def _costs(outcomes: Outcomes) -> TextTable:
     def mean(label: str, metric: str) -> float:
         return float(np.mean([values(outcome, label, metric) for outcome in outcomes.values()]))
 
@@ -57,7 +57,7 @@ def _costs(outcomes: Outcomes) -> Table:
         + [f"{mean(label, metric) / mean('fedavg', metric):.2f}" for metric in ("updates", "bytes")]
         for label in labels_of(outcomes)
     ]
-    return Table(["strategy", "models at the end", "updates, against fedavg", "bytes, against fedavg"], cells)
+    return TextTable(["strategy", "models at the end", "updates, against fedavg", "bytes, against fedavg"], cells)
 
 
 def _near_oracle(outcomes: Outcomes, points: float) -> Claim:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Floats
-from driftfed.comparison import Plan, plan
+from driftfed._support.arrays import Floats
+from driftfed.api.planning import Plan, plan
 from driftfed.report.curves import curve
-from driftfed.report.tables import Table
+from driftfed.report.tables import TextTable
 from driftfed.scenarios import Drift, Hyperplane, Scenario
 from driftfed.studies.reading import accuracy, curve_panels, exceeds, interval, percent
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section
@@ -95,7 +95,7 @@ def _findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
             Row(f"{feature} {level}: accuracy of {name}", None, own.mean())
             for (feature, level, name), own in scores.items()
         ],
-        {"Accuracy from step 40": Table(["feature", "level", *STRATEGIES], cells, names=2)},
+        {"Accuracy from step 40": TextTable(["feature", "level", *STRATEGIES], cells, names=2)},
         [curve_panels("five-features", "One model under each feature", "At its lowest and highest level.", panels)],
     )
 

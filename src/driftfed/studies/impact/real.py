@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 from scipy.stats import spearmanr
 
-from driftfed.arrays import Floats
-from driftfed.comparison import Plan, plan
+from driftfed._support.arrays import Floats
+from driftfed.api.planning import Plan, plan
 from driftfed.errors import DataWarning, InputError, counted
 from driftfed.report.curves import curve
 from driftfed.report.drawing import COLOURS, GREY, Drawing, new_figure
-from driftfed.report.tables import Table
-from driftfed.runs.outcome import Outcome
+from driftfed.report.tables import TextTable
 from driftfed.scenarios.impact import CLIENTS, MODEL, TRAINING
+from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 from driftfed.streams.public import public_file
 from driftfed.studies.reading import draw_curves, percent
@@ -68,7 +68,7 @@ def _stream(experiment: Experiment, options: Options) -> Stream:
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         path = public_file(options.data, experiment.file)
         read = Stream.from_table(path, label=-1, clients=1, step=1000, warm_up=1, scale=False)
-    x, y = map(np.concatenate, zip(*((step.x, step.y) for step in read._steps(0)), strict=True))
+    x, y = map(np.concatenate, zip(*((step.x, step.y) for step in read.iter_steps(0)), strict=True))
     x = (x - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         clients = np.resize(CLIENTS, len(y))
@@ -185,7 +185,7 @@ def _findings(experiment: Experiment, outcomes: Outcomes, _: Options) -> Iterato
         f"Accuracy is {percent(overall)}%. The server's detector sees a random tenth of the errors.",
         list(_claims(experiment, by_step, counts, curve(outcome.tables["scores"])[1])),
         [Row(f"{experiment.name}: accuracy", None, overall), *(row for own in rows for row in own)],
-        {f"Table {experiment.table}: alarms, measured (published)": Table(["steps", *periods], cells)},
+        {f"Table {experiment.table}: alarms, measured (published)": TextTable(["steps", *periods], cells)},
         [_drawing(experiment, outcome, by_step)],
     )
 

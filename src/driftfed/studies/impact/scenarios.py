@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from driftfed.arrays import Floats
-from driftfed.comparison import Plan, plan
+from driftfed._support.arrays import Floats
+from driftfed.api.planning import Plan, plan
+from driftfed.metrics.by_seed import share_correct
 from driftfed.report.curves import curve
-from driftfed.report.tables import Table
-from driftfed.runs.metrics import share_correct
-from driftfed.runs.outcome import Outcome
+from driftfed.report.tables import TextTable
 from driftfed.scenarios.impact import CLIENTS, DESIGNS, ONSET, STEPS
+from driftfed.store.outcome import Outcome
 from driftfed.studies.reading import Curves, accuracy, curve_panels, exceeds, percent
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section
 
@@ -47,7 +47,7 @@ def _plans(options: Options) -> dict[str, Plan]:
 
 def _overview(courses: dict[int, Course], seeds: int) -> Section:
     spans = ("steps 180-199", "lowest from step 200", "last 100 steps", "all steps")
-    table = Table(
+    table = TextTable(
         ["scenario", "drift", *spans],
         [[str(n), DESIGNS[n - 1].summary, *map(percent, course)] for n, course in courses.items()],
         names=2,

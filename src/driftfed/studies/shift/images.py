@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftfed.arrays import Floats
-from driftfed.comparison import Plan
+from driftfed._support.arrays import Floats
+from driftfed._support.randomness import generator
+from driftfed.api.planning import Plan
 from driftfed.errors import counted
 from driftfed.models import MLP, ResNet
-from driftfed.randomness import generator
 from driftfed.report.drawing import Drawing, new_figure
-from driftfed.report.tables import Table
+from driftfed.report.tables import TextTable
 from driftfed.shift import cumulative_variance, jensen_shannon_distance
 from driftfed.shift.shifts import LEVELS, Samples, transformed, usual_shifts
 from driftfed.shift.stress import CLEAN, Bench, accuracies
@@ -124,7 +124,7 @@ def _severity(options: Options) -> Section:
         "principal components.",
         claims,
         [row for own in rows for row in own],
-        {"Severity: measured (published)": Table(["level", *MEASURES], cells)},
+        {"Severity: measured (published)": TextTable(["level", *MEASURES], cells)},
         [_gallery(tests)],
     )
 
@@ -187,10 +187,10 @@ def _findings(outcomes: Outcomes, options: Options) -> Iterator[Section]:
         claims,
         [row for own in rows.values() for row in own],
         {
-            "Accuracy: measured (published)": Table(
+            "Accuracy: measured (published)": TextTable(
                 ["learner", "transformed", *LEVELS], [[*key, *map(beside, own)] for key, own in rows.items()], names=2
             ),
-            "Each learner's drop from its own clean score": Table(["shift", *clean], drops),
+            "Each learner's drop from its own clean score": TextTable(["shift", *clean], drops),
         },
         [curve_panels("cifar10", "Accuracy by level", "The models are frozen.", panels, "level")],
     )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from driftfed.arrays import Floats
-from driftfed.comparison import Plan
+from driftfed._support.arrays import Floats
+from driftfed._support.randomness import generator
+from driftfed.api.planning import Plan
 from driftfed.errors import counted
-from driftfed.randomness import generator
-from driftfed.report.tables import Table
+from driftfed.report.tables import TextTable
 from driftfed.scenarios import Hyperplane
 from driftfed.shift.stress import LEARNERS, Bench, accuracies
 from driftfed.studies.reading import beside, curve_panels, exceeds, interval, percent
@@ -139,8 +139,10 @@ def _findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
         claims,
         rows,
         {
-            "Before any turn: measured (published)": Table(["samples", "noise features", *LEARNERS], cells, names=2),
-            "The shifts left open, in points": Table(["shift", *LEARNERS], shifts),
+            "Before any turn: measured (published)": TextTable(
+                ["samples", "noise features", *LEARNERS], cells, names=2
+            ),
+            "The shifts left open, in points": TextTable(["shift", *LEARNERS], shifts),
         },
         [curve_panels("rotation", "Accuracy as the line turns", "The models are frozen.", panels, "degrees")],
     )

@@ -1,0 +1,101 @@
+"""Writing files so that a crash at any moment leaves either the old ones or the new."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from driftfed.errors import InputError
+
+Place = str | os.PathLike[str]
+
+LOCK = ".lock"
+STAGED = ".staged"
+COMMITTED = ".committed"
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn a failure of the file system into a plain message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror or error}.") from None
+
+
+def _write_through(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Replace one file in one stroke."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with explained(path):
+        try:
+            _write_through(partial, content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Replace several files of a locked folder, all or none.
+
+    They are written aside, and one rename commits them. If moving them into place is cut short, `current`
+    still finds them, and the next `locked` finishes the move.
+    """
+    with explained(folder):
+        try:
+            for name, content in files.items():
+                _write_through(folder / STAGED / name, content)
+            (folder / STAGED).rename(folder / COMMITTED)
+        finally:
+            shutil.rmtree(folder / STAGED, ignore_errors=True)
+        _settle(folder)
+
+
+def contents(folder: Path) -> list[str]:
+    """Return the names in a folder that could be lost if it were written to."""
+    if not folder.is_dir():
+        return []
+    return sorted(path.name for path in folder.iterdir() if path.name not in (LOCK, STAGED, ".DS_Store"))
+
+
+def current(folder: Path, name: str) -> Path:
+    """Where the newest committed version of a file is."""
+    return path if (path := folder / COMMITTED / name).exists() else folder / name
+
+
+def _settle(folder: Path) -> None:
+    committed = folder / COMMITTED
+    for path in sorted(path for path in committed.rglob("*") if path.is_file()):
+        target = folder / path.relative_to(committed)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(target)
+    for leftover in (committed, folder / STAGED):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only process that writes to this folder, which is made if need be."""
+    lock = FileLock(folder / LOCK, timeout=0)
+    with explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another process is writing to {folder}. Wait for it, or choose another --out.") from None
+    try:
+        with explained(folder):
+            _settle(folder)
+        yield
+    finally:
+        lock.release()

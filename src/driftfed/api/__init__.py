@@ -1,0 +1,1 @@
+"""The functions and classes that users call: comparing, predicting, updating, and reading experiment files."""

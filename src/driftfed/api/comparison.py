@@ -1,0 +1,103 @@
+"""The front door: run several strategies on one stream, over several seeds."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from driftfed._support.files import Place
+from driftfed.api.planning import DEFAULT_SEEDS, Plan, Strategies, execute_plans, plan
+from driftfed.api.results import Results, outcome_of
+from driftfed.engine.sweep import Workers, workers_or_ray
+from driftfed.errors import DataWarning, InputError
+from driftfed.models.architectures import GivenModel
+from driftfed.report.conclusion import unstable_training
+from driftfed.store import folder
+from driftfed.streams import Stream
+
+
+def _carry_out(planned: Plan, place: Path | None, workers: Workers, progress: bool) -> Results:
+    (outcome,) = execute_plans([planned], workers, progress, [place])
+    for note in unstable_training(outcome):
+        warnings.warn(note, DataWarning, stacklevel=3)
+    return Results(outcome)
+
+
+def compare(
+    stream: Stream | str,
+    strategies: Strategies | None = None,
+    *,
+    model: GivenModel | None = None,
+    seeds: int | Iterable[int] = DEFAULT_SEEDS,
+    metric: str = "accuracy",
+    detector: Any = None,
+    device: str | None = None,
+    out: Place | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+    **training: Any,
+) -> Results:
+    """Run each strategy on the stream with each seed, testing every cell before training on it.
+
+    Parameters
+    ----------
+    stream
+        A `Stream`, or the name of a scenario. A scenario brings its paper's settings, which those given here
+        override.
+    strategies
+        Instances, or names as ``--strategy`` takes them; in a dict, to label them yourself. A name picks up
+        the scenario's settings for it, and an instance is used as it is. By default, a standard set.
+    model
+        One of `driftfed.models`, a name such as ``"mlp:64,32"``, or a function that returns a PyTorch module.
+        For a table the default is ``MLP(32)``.
+    seeds
+        How many, counting from 0, or the seeds themselves.
+    metric
+        What ranks the strategies.
+    detector
+        A River drift detector, or its name as in ``"ddm:drift_threshold=1.88"``. Copies of it watch the errors
+        at each client and at the server.
+    device
+        Where PyTorch runs: ``"cpu"`` or ``"cuda"``.
+    out
+        A run folder to write, with checkpoints as the runs go and a report at the end.
+    overwrite, resume
+        Replace the run in ``out``, or go on with it.
+    workers
+        How many processes share the runs. By default, one for each core if the work is long enough.
+        Results do not depend on it.
+    ray
+        The address of a running Ray cluster, over which to spread the runs in place of local processes.
+    progress
+        Show progress on standard error.
+    **training
+        Settings that all strategies share, such as ``lr``, ``rounds``, ``memory`` and ``label_delay``.
+        ``docs/training.md`` lists them.
+
+    Examples
+    --------
+    >>> results = compare("sine-2", ["fedavg", "feddrift"], seeds=3, rounds=10)
+    >>> results.summary().select("strategy", "verdict").rows()
+    [('feddrift', 'best'), ('fedavg', 'behind')]
+    """
+    sharing = workers_or_ray(workers, ray)
+    planned = plan(
+        stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, device=device, **training
+    )
+    if out is None:
+        if resume or overwrite:
+            raise InputError("--resume and --overwrite need the folder, as --out.")
+        return _carry_out(planned, None, sharing, progress)
+    target = Path(out).expanduser()
+    with folder.claimed(target, planned.manifest, overwrite, resume) as place:
+        if place is None:
+            results = Results(dataclasses.replace(folder.load(target), manifest=planned.manifest))
+        else:
+            results = _carry_out(planned, place, sharing, progress)
+            folder.save(target, outcome_of(results))
+        results.export(target)
+    return results

@@ -1,1 +1,0 @@
-"""Noticing drift: detectors that watch a model's errors."""

@@ -1,1 +1,0 @@
-"""Measuring the drift in a stream whose truth is unknown. ``docs/diagnose.md`` gives the method."""

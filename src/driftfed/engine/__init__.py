@@ -1,0 +1,1 @@
+"""The test-then-train loop, what it records, and the executors that share runs among processes."""

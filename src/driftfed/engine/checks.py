@@ -1,0 +1,173 @@
+"""The checks that every strategy must pass."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from driftfed._support.codec import decode, encode
+from driftfed.engine.loop import Checkpoint, Loop, Run
+from driftfed.engine.record import frames
+from driftfed.errors import unknown
+from driftfed.federation import Federation
+from driftfed.models import MLP
+from driftfed.options.training import Training
+from driftfed.scenarios import Absence, Change, Hyperplane, Scenario, Schedule
+from driftfed.strategies import Strategy
+from driftfed.strategies.catalogue import checked, from_spec, label_of
+from driftfed.streams.base import BaseStream
+
+Maker = Callable[[BaseStream], Strategy]
+
+_STEPS = 9
+_TRAINING = Training(lr=0.05, rounds=3, local_steps=8, batch=16, memory=4)
+
+
+class _ThroughBytes:
+    """A federation whose every argument, result and array is encoded and decoded on its way."""
+
+    def __init__(self, federation: Federation) -> None:
+        self.__federation = federation
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AssertionError(f"it reads federation.{name}, which is private and does not exist at real sites")
+        member = getattr(self.__federation, name)
+        if name in ("training", "layers", "rng"):  # these are the server's own
+            return member
+        if not callable(member):
+            return _copied(member)
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            listed = [list(a) if isinstance(a, Iterator | range) else a for a in arguments]
+            return _copied(member(*_copied(listed), **_copied(keywords)))
+
+        return call
+
+
+def _copied(value: Any) -> Any:
+    return decode(encode(value))
+
+
+def _run(make: Maker, absences: Iterable[Absence] = (), samples: Any = 60) -> Run:
+    """Four clients, of which two drift, one of them there and back."""
+    changes = [Change(3, 1, ("0", "1")), Change(7, 0, ("0",))]
+    stream = Scenario([Hyperplane(0), Hyperplane(170)], Schedule(4, _STEPS, changes, list(absences)), samples=samples)
+    strategy = make(stream)
+    return Run(stream, strategy, label_of(strategy, stream), MLP(4), _TRAINING, seed=0)
+
+
+def _finished(loop: Loop, run: Run) -> Checkpoint:
+    for step in run.stream.iter_steps(run.seed, loop.steps):
+        loop.advance(step)
+    return loop.checkpoint()
+
+
+def _require_same(first: Checkpoint, second: Checkpoint, cause: str) -> None:
+    pools = first.state.pool, second.state.pool
+    same_pool = list(pools[0]) == list(pools[1]) and all(
+        np.array_equal(pools[0][key], pools[1][key]) for key in pools[0]
+    )
+    if not same_pool or not np.array_equal(first.record["rows"]["scores"], second.record["rows"]["scores"]):
+        raise AssertionError(cause)
+
+
+def _require_served(run: Run, client: str) -> None:
+    scores = frames(_finished(Loop(run), run).record, run.stream.schema)["scores"].filter(client=client)
+    if not np.isfinite(scores["log_loss"].to_numpy()).all():
+        raise AssertionError(f"the client {client!r} was given predictions that are not finite")
+
+
+def _determinism(make: Maker) -> None:
+    run = _run(make)
+    cause = "two runs with one seed differ. Keep nothing on the strategy, and draw only from federation.rng"
+    _require_same(_finished(Loop(run), run), _finished(Loop(run), run), cause)
+
+
+def _saving(make: Maker) -> None:
+    run = _run(make)
+    loop = Loop(replace(run, strategy=make(run.stream)))
+    for step in run.stream.iter_steps(run.seed):
+        loop.advance(step)
+        saved, memory = _copied(loop.checkpoint()), _copied(loop.memory.snapshot())
+        loop = Loop(replace(run, strategy=make(run.stream)))
+        loop.restore(saved)
+        loop.memory.restore(memory)
+    cause = "a run that is saved and loaded at every step ends differently. Keep all that it remembers in the State"
+    _require_same(_finished(Loop(run), run), loop.checkpoint(), cause)
+
+
+def _empty_cells(make: Maker) -> None:
+    # A step with no cell at all, a client that leaves for longer than its memory, and one with single samples.
+    absences = [Absence(("0", "1", "2", "3"), 4, 5), Absence(("1",), 2, 8), Absence(("2",), 6)]
+    _require_served(_run(make, absences, samples=[60, 60, 60, 1]), "1")
+
+
+def _late_joiner(make: Maker) -> None:
+    _require_served(_run(make, [Absence(("0",), 0, 5), Absence(("2", "3"), 0, 2)]), "0")
+
+
+def _partial_participation(make: Maker) -> None:
+    _require_served(replace(_run(make), training=_TRAINING.changed(participation=0.5, label_delay=1)), "0")
+
+
+def _through_bytes(make: Maker) -> None:
+    run = _run(make)
+    cause = "its results change when calls to the federation are copied. Do not rely on shared arrays or identity"
+    _require_same(_finished(Loop(run), run), _finished(Loop(run, _ThroughBytes), run), cause)
+
+
+CHECKS = {
+    check.__name__[1:]: check
+    for check in (_determinism, _saving, _empty_cells, _late_joiner, _partial_participation, _through_bytes)
+}
+
+
+def check_strategy(strategy: Strategy | str, checks: Iterable[str] | None = None) -> list[str]:
+    """Try a strategy on what real runs bring, and return the names of the checks that it passed.
+
+    Parameters
+    ----------
+    strategy
+        An instance, or a name as ``--strategy`` takes it.
+    checks
+        By default, all of these:
+
+        - ``determinism``: the same seed gives the same scores and weights.
+        - ``saving``: so does a run whose state is saved and loaded at every step.
+        - ``empty_cells``: it copes with empty steps, absent clients and cells of one sample.
+        - ``late_joiner``: it copes with clients that join late.
+        - ``partial_participation``: it copes when half of the clients take part in a round, and labels come late.
+        - ``through_bytes``: nothing changes when every call to the federation passes through bytes.
+
+    Raises
+    ------
+    AssertionError
+        Naming each check that failed, and why.
+
+    Examples
+    --------
+    >>> check_strategy("window:steps=2")
+    ['determinism', 'saving', 'empty_cells', 'late_joiner', 'partial_participation', 'through_bytes']
+    """
+    pristine = strategy if isinstance(strategy, str) else checked(strategy)
+
+    def make(stream: BaseStream) -> Strategy:
+        return from_spec(pristine, stream) if isinstance(pristine, str) else copy.deepcopy(pristine)
+
+    label = _run(make).label
+    names = list(CHECKS) if checks is None else [checks] if isinstance(checks, str) else list(checks)
+    failures: dict[str, Exception] = {}
+    for name in names:
+        if name not in CHECKS:
+            raise unknown("check", name, CHECKS)
+        try:
+            CHECKS[name](make)
+        except Exception as error:
+            failures[name] = error
+    if failures:
+        reasons = (f"\n- {name}: {e if isinstance(e, AssertionError) else repr(e)}" for name, e in failures.items())
+        raise AssertionError(f"{label} fails these checks:{''.join(reasons)}") from next(iter(failures.values()))
+    return names

@@ -1,0 +1,1 @@
+"""The metrics of each run, and the ranking of strategies with intervals over seeds."""

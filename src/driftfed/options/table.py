@@ -1,0 +1,127 @@
+"""The options that say how a table is read, and what its columns mean."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from driftfed.options.declaration import Option, Options
+from driftfed.options.images import ImageSize
+
+
+def _as_tuple(value: Any) -> Any:
+    return (value,) if isinstance(value, str | int | float) else value
+
+
+def _as_texts(value: Any) -> Any:
+    values = _as_tuple(value)
+    return [str(item) for item in values] if isinstance(values, list | tuple) else values
+
+
+Column = str | int  # a name, or a position from 0
+Columns = Annotated[tuple[Column, ...], BeforeValidator(_as_tuple)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+
+
+class ReadingOptions(Options):
+    """How a file spells its values. These may differ from file to file, so `predict` and `update` take them too."""
+
+    noun: ClassVar[str] = "table option"
+
+    time_format: Annotated[
+        str | None,
+        Option("How dates are written, such as '%d/%m/%Y', where the file does not tell.", "F"),
+    ] = None
+    missing: Annotated[
+        Texts,
+        Option("Further spellings of a missing value, such as -999.", "TEXT", list[str]),
+    ] = ()
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        Option("The decimal mark, where the file does not tell.", "MARK"),
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option("Whether the first row holds names, where the file does not tell.", flag_type=bool, negatable=True),
+    ] = None
+
+
+class TableOptions(ReadingOptions):
+    """The arguments of `Stream.from_table`."""
+
+    label: Annotated[
+        Column,
+        Option("The column of classes, or a comparison such as 'PM2.5>75'.", "COL"),
+    ]
+    client: Annotated[
+        Column | None,
+        Option("The column that names each row's client.", "COL"),
+    ] = None
+    clients: Annotated[
+        Annotated[int, Field(ge=1)] | None,
+        Option("A number of clients, to which the rows are dealt round-robin.", "N", int),
+    ] = None
+    client_per_file: Annotated[
+        bool,
+        Option("Make each file a client.", flag_type=bool),
+    ] = False
+    time: Annotated[
+        Columns,
+        Option("The time column, or several such as year,month,day.", "COL,...", list[str]),
+    ] = ()
+    step: Annotated[
+        str | int | None,
+        Option(
+            "1mo, 1w, 1d, 6h, or a number of rows over all clients. Left out, a numeric time is the step.", "LENGTH"
+        ),
+    ] = None
+    features: Annotated[
+        Columns,
+        Option(
+            "The columns to use. By default, all but the label, the client, the time and the id.", "COL,...", list[str]
+        ),
+    ] = ()
+    drop: Annotated[
+        Columns,
+        Option("Columns to leave out.", "COL", list[str]),
+    ] = ()
+    categorical: Annotated[
+        Columns,
+        Option("Columns whose values are names, exactly as written, even if they look like numbers.", "COL", list[str]),
+    ] = ()
+    id: Annotated[
+        Column | None,
+        Option("The column that tells rows apart, so that none counts twice.", "COL"),
+    ] = None
+    warm_up: Annotated[
+        int | None,
+        Option("Steps that fit the encoding and are not scored. By default, until 2,000 rows.", "STEPS", int),
+    ] = None
+    scale: Annotated[
+        bool,
+        Option("Standardise numeric columns. Missing values are imputed either way.", flag_type=bool, negatable=True),
+    ] = True
+    image: Annotated[
+        Column | None,
+        Option("A column of image paths, relative to the table's folder, whose pixels are the features.", "COL"),
+    ] = None
+    image_size: Annotated[
+        ImageSize | None,
+        Option("The side, in pixels, to which image files are resized.", "N", int),
+    ] = None
+
+    @model_validator(mode="after")
+    def _name_clients_and_steps(self) -> Self:
+        sources_of_clients = [self.client is not None, self.clients is not None, self.client_per_file]
+        if sum(sources_of_clients) != 1:
+            raise ValueError(
+                "Say where the clients come from, with one of --client COL, --clients N and --client-per-file."
+            )
+        if not self.time and self.step is None:
+            raise ValueError("Say where the steps come from: --time COL with a --step such as 1mo, or --step ROWS.")
+        if self.time_format and not self.time:
+            raise ValueError("--time-format needs --time COL.")
+        if self.image_size and self.image is None:
+            raise ValueError("--image-size needs the column of image paths, as --image COL.")
+        if self.image is not None and self.features:
+            raise ValueError("With --image the pixels are the features, so leave --features out.")
+        return self
