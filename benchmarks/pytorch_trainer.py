@@ -60,16 +60,18 @@ def against_centralised(device: str, epochs: int, repeats: int) -> None:
 
 def batched_or_not(device: str, name: str, shape: tuple[int, ...], model: object, repeats: int) -> None:
     (run,) = plan(random_stream(shape), "fedavg", model=model, seeds=1, rounds=2, batch=32, device=device).runs
-    step, chosen = next(run.stream.iter_steps(0)), run.trainer()
+    step, chosen = next(run.stream.iter_steps(0)), run.simulator()
 
     def train(batched: bool) -> None:
-        loop = Loop(run)
-        loop._trainer.batched = batched
-        loop.advance(step)
+        simulator = run.simulator()
+        simulator.trainer.is_batched = batched
+        Loop(run, simulator).advance(step)
 
     apart, together = fastest(repeats, partial(train, False), partial(train, True))
-    choice = "batched" if chosen.batched else "one by one"
-    print(f"{name:18}{chosen.size:>10,} weights: batching is {apart / together:5.2f} times as fast; it runs {choice}")
+    choice = "batched" if chosen.trainer.is_batched else "one by one"
+    print(
+        f"{name:18}{chosen.model.size:>10,} weights: batching is {apart / together:5.2f} times as fast; it runs {choice}"
+    )
 
 
 def main() -> None:

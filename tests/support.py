@@ -41,7 +41,7 @@ def flip(step=4, clients=(0, 1, 2), steps=10, back=None, samples=200, angle=180)
 def states(stream, strategy, seed=0, **settings):
     """The strategy's state after each step."""
     (run,) = plan(stream, [strategy], seeds=[seed], **settings).runs
-    loop, found = Loop(run), []
+    loop, found = Loop(run, run.simulator()), []
     for step in run.stream.iter_steps(seed):
         loop.advance(step)
         found.append(loop.state)

@@ -1,6 +1,7 @@
 """River's drift detectors, behind one convention: 1 is an error, and only a rise in errors is an alarm."""
 
 import inspect
+import pkgutil
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from driftfed._support.arrays import Flags, Ints, rows_of
-from driftfed._support.specs import import_named, parse_spec, write_spec
+from driftfed._support.specs import parse_spec, write_spec
+from driftfed._support.user_code import import_named
 from driftfed.errors import InputError, unknown
 
 DETECTORS = {
@@ -36,14 +38,16 @@ class Detector:
 
 
 def _spec_of(instance: Any) -> str:
+    """Return the spec of a River detector, which keeps each setting in the attribute of its name."""
     kind = type(instance)
-    if not (hasattr(instance, "drift_detected") and hasattr(instance, "_get_params")):
+    if not (hasattr(instance, "drift_detected") and hasattr(instance, "clone")):
         raise InputError(f"The detector must be a name such as 'adwin', or a River detector, not {instance!r}.")
-    known = (name for name, home in DETECTORS.items() if import_named(home) is kind)
+    known = (name for name, home in DETECTORS.items() if pkgutil.resolve_name(home) is kind)
     usual = inspect.signature(kind).parameters
+    settings = {key: getattr(instance, key, None) for key in usual}
     changed = {
         key: value
-        for key, value in instance._get_params().items()
+        for key, value in settings.items()
         if isinstance(value, int | float | str) and value != usual[key].default
     }
     return write_spec(next(known, f"{kind.__module__}:{kind.__name__}"), changed)
@@ -55,16 +59,25 @@ def find_detector(given: Any) -> Detector:
     >>> find_detector("ddm:drift_threshold=1.88").settings
     {'drift_threshold': 1.88}
     """
-    return _named(given if isinstance(given, str) else _spec_of(given))
+    spec = given if isinstance(given, str) else _spec_of(given)
+    name, _ = parse_spec(spec)
+    return _checked(spec, import_named(name) if ":" in name else _built_in(name))
 
 
 @lru_cache(maxsize=32)
-def _named(spec: str) -> Detector:
-    name, settings = parse_spec(spec)
-    plain = {key.replace("-", ""): home for key, home in DETECTORS.items()}
-    if (home := name if ":" in name else plain.get(name.lower().replace("-", "").replace("_", ""))) is None:
+def _built_in(name: str) -> Any:
+    homes = {key.replace("-", ""): home for key, home in DETECTORS.items()}
+    home = homes.get(name.lower().replace("-", "").replace("_", ""))
+    if home is None:
         raise unknown("detector", name, DETECTORS)
-    kind, share = import_named(home), settings.pop("server_share", 1.0)
+    return pkgutil.resolve_name(home)
+
+
+@lru_cache(maxsize=32)
+def _checked(spec: str, kind: Any) -> Detector:
+    """Return the detector of this class with the spec's settings, if it works with them."""
+    name, settings = parse_spec(spec)
+    share = settings.pop("server_share", 1.0)
     if not isinstance(share, int | float) or not 0 < share <= 1:
         raise InputError(f"A detector's server_share must be above 0 and at most 1, not {share!r}.")
     if not inspect.isclass(kind) or not hasattr(kind, "update"):
@@ -76,42 +89,51 @@ def _named(spec: str) -> Detector:
         if isinstance(usual[key].default, int | float) and not (isinstance(value, int | float) and 0 <= value < np.inf):
             raise InputError(f"The {name} setting {key!r} must be a number of 0 or more, not {value!r}.")
     detector = Detector(spec, kind, ({"seed": 0} if "seed" in usual else {}) | settings, share)
-    Watch(detector).feed(np.arange(40) % 3 == 0)  # refuse bad settings now
+    Monitor(detector).feed(np.arange(40) % 3 == 0)  # refuse bad settings now
     return detector
 
 
 def _has_risen(errors: Flags) -> bool:
-    """Whether errors are commoner after the cut that best divides them than before it."""
+    """Return whether errors are commoner after the likeliest change point than before it."""
+    if len(errors) < 2:
+        return False
     before = np.arange(1, len(errors))
+    after = before[::-1]
     surplus = np.cumsum(errors[:-1]) - before * errors.mean()
-    return len(errors) > 1 and bool(surplus[np.argmax(surplus**2 / (before * before[::-1]))] < 0)
+    return bool(surplus[np.argmax(surplus**2 / (before * after))] < 0)
 
 
-class Watch:
+class Monitor:
     """One detector at work. It starts afresh whenever it fires, so the errors since then are its whole state."""
 
     def __init__(self, detector: Detector, history: Flags | None = None) -> None:
-        self._detector, self._live = detector, None
+        self._detector = detector
+        self._live = None  # River's object, once there is one
         self._errors = bytearray()
         self.feed(np.zeros(0, np.bool_) if history is None else history)
 
     @property
     def history(self) -> Flags:
-        """What a new `Watch` must be given to go on from here."""
+        """The errors that a new `Monitor` must be given to go on from here."""
         return np.array(self._errors, np.uint8).astype(np.bool_)
 
     def feed(self, errors: Flags) -> list[int]:
         """Pass on the next errors, in order, and return the positions of those that raise an alarm."""
-        kind, alarms, start = self._detector.kind, [], 0
+        kind = self._detector.kind
+        bits = ~errors if kind.__name__ in _WANT_HITS else errors
+        alarms = []
+        start = 0
         try:
             live: Any = self._live or kind(**self._detector.settings)
-            for position, bit in enumerate((errors ^ (kind.__name__ in _WANT_HITS)).view(np.uint8).tolist()):
+            for position, bit in enumerate(bits.view(np.uint8).tolist()):
                 live.update(bit)
                 if live.drift_detected:
                     self._errors += errors[start : position + 1].tobytes()
                     if kind.__name__ in _ONLY_RISES or _has_risen(self.history):
                         alarms.append(position)
-                    live, self._errors, start = kind(**self._detector.settings), bytearray(), position + 1
+                    live = kind(**self._detector.settings)
+                    self._errors = bytearray()
+                    start = position + 1
         except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
             raise InputError(f"The detector {self._detector.spec} cannot work with its settings: {error}") from None
         self._live = live
@@ -119,23 +141,25 @@ class Watch:
         return alarms
 
 
-_PARKED: dict[tuple[str, bytes], Watch] = {}  # by their histories, to spare the next call its replay
+_LAST_MONITOR: dict[tuple[str, bytes], Monitor] = {}  # by its history, to spare the next call its replay
 
 
 def feed_from(detector: Detector, history: Flags, errors: Flags) -> tuple[list[int], Flags]:
-    """As `Watch.feed`, for a caller that can keep only the history. Also return the new one."""
-    watch = _PARKED.pop((detector.spec, history.tobytes()), None) or Watch(detector, history)
-    alarms, history = watch.feed(errors), watch.history
-    _PARKED.clear()
-    _PARKED[detector.spec, history.tobytes()] = watch
+    """Return the alarms and the new history, for a caller that can keep only the history and no `Monitor`."""
+    monitor = _LAST_MONITOR.pop((detector.spec, history.tobytes()), None) or Monitor(detector, history)
+    alarms = monitor.feed(errors)
+    history = monitor.history
+    _LAST_MONITOR.clear()
+    _LAST_MONITOR[detector.spec, history.tobytes()] = monitor
     return alarms, history
 
 
 def server_order(sizes: Ints, share: float, rng: np.random.Generator) -> Ints:
-    """Which samples of back-to-back cells reach the server, and when: each cell's are spread over the step.
+    """Return the samples that reach the server, in order. Each cell's are spread evenly over the step.
 
     >>> server_order(np.array([2, 4]), 1.0, np.random.default_rng(0))
     array([2, 0, 3, 4, 1, 5])
     """
-    order = np.argsort((rows_of(np.zeros_like(sizes), sizes) + 0.5) / np.repeat(sizes, sizes), kind="stable")
+    times = (rows_of(np.zeros_like(sizes), sizes) + 0.5) / np.repeat(sizes, sizes)
+    order = np.argsort(times, kind="stable")
     return order if share == 1 else order[rng.random(len(order)) < share]

@@ -58,10 +58,10 @@ def test_detectors_find_the_clients_that_drift_once_the_labels_come(delay, tmp_p
 def test_a_resumed_run_raises_the_same_alarms():
     settings = {"seeds": 1, "detector": "ddm:drift_threshold=2,server_share=0.3"} | QUICK
     (run,) = plan(flip(), "fedavg", **settings).runs
-    loop = Loop(run)
+    loop = Loop(run, run.simulator())
     for step in run.stream.iter_steps(0):
         loop.advance(step)
-        saved, memory, loop = decode(encode(loop.checkpoint())), loop.memory.snapshot(), Loop(run)
+        saved, memory, loop = decode(encode(loop.checkpoint())), loop.memory.snapshot(), Loop(run, run.simulator())
         loop.restore(saved)
         loop.memory.restore(memory)
     expected = compare(flip(), "fedavg", **settings).alarms.drop("strategy", "seed")

@@ -12,11 +12,17 @@ from support import probabilities
 from driftfed import InputError
 from driftfed.models.architectures import parse_model
 from driftfed.models.batches import draw_round
+from driftfed.models.dense.model import DenseModel
 from driftfed.models.dense.trainer import DenseTrainer
 from driftfed.models.trainer import Work
 from driftfed.options.training import LocalTraining
+from driftfed.tasks.classification.task import Classification
 
-NO_CHANCES = np.zeros(0)
+UNWEIGHTED = np.zeros(0)
+
+
+def dense(widths):
+    return DenseModel(widths[0], widths[1:-1], Classification(tuple(map(str, range(widths[-1])))))
 
 
 def sequential(widths, weights):
@@ -37,13 +43,13 @@ def federated_autograd(widths, x, y, work):
                 options = {"lr": s.lr, "weight_decay": s.weight_decay, own: getattr(s, own)}
                 optimizers[client] = kind(module.parameters(), **options)
             rows = work.rows[work.row_bounds[client] : work.row_bounds[client + 1]]
-            order = draw_round(work.seeds[client], number, rows, NO_CHANCES, s.batch, s.local_steps, s.epochs or 0)
+            order = draw_round(work.seeds[client], number, rows, UNWEIGHTED, s.batch, s.local_steps, s.epochs or 0)
             for batch in (one[at : at + s.batch] for one in order for at in range(0, len(one), s.batch)):
                 scores, labels = module(torch.tensor(x[batch]).double()), torch.tensor(y[batch]).long()
                 losses = torch.nn.functional.cross_entropy(scores, labels, reduction="none")
                 pull = (torch.nn.utils.parameters_to_vector(module.parameters()) - torch.tensor(shared)).square().sum()
                 optimizers[client].zero_grad()
-                ((losses * torch.tensor(work.class_weights)[labels]).mean() + s.proximal / 2 * pull).backward()
+                ((losses * torch.tensor(work.loss_weights)[labels]).mean() + s.proximal / 2 * pull).backward()
                 optimizers[client].step()
         local = np.array([torch.nn.utils.parameters_to_vector(m.parameters()).detach().numpy() for m in modules])
         shared = np.average(local, axis=0, weights=work.shares)
@@ -51,27 +57,27 @@ def federated_autograd(widths, x, y, work):
 
 
 def assert_matches_autograd(widths, sizes=(40, 7, 23), rounds=2, **settings):
-    rng, trainer, count = np.random.default_rng(0), DenseTrainer(widths), len(sizes)
+    rng, model, count = np.random.default_rng(0), dense(widths), len(sizes)
     x = rng.normal(size=(sum(sizes), widths[0])).astype(np.float32)
     y = rng.integers(0, widths[-1], sum(sizes)).astype(np.int32)
     work = Work(
         messages=[],
-        weights=[trainer.initial_weights(rng)],
+        weights=[model.initial_weights(rng)],
         settings=[LocalTraining(**{"local_steps": 3, "batch": 19} | settings)],
         first_round=np.zeros(1, np.int64),
-        task_bounds=np.array([0, count]),
+        job_bounds=np.array([0, count]),
         owners=list(range(count)),
         seeds=np.arange(count, dtype=np.uint64),
         shares=np.array(sizes, float),
-        weighted=np.zeros(count, bool),
+        is_weighted=np.zeros(count, bool),
         row_bounds=np.cumsum([0, *sizes]),
         active=np.ones((rounds, count), bool),
         rows=rng.permutation(sum(sizes)),
-        chances=NO_CHANCES,
-        class_weights=rng.uniform(0.5, 2, widths[-1]),
-        wants_local=True,
+        sampling_weights=UNWEIGHTED,
+        loss_weights=rng.uniform(0.5, 2, widths[-1]),
+        wants_local_weights=True,
     )
-    trained, (averaged, local) = trainer.train(x, y, work), federated_autograd(widths, x, y, work)
+    trained, (averaged, local) = DenseTrainer(model).train(x, y, work), federated_autograd(widths, x, y, work)
     moved = np.abs(averaged - work.weights[0]).max()
     assert moved > 1e-3
     assert np.abs(trained.averaged[0] - averaged).max() < 1e-3 * moved
@@ -119,23 +125,23 @@ def test_any_shape_and_batch_matches_autograd(widths, classes, batch):
 
 @pytest.mark.parametrize("widths", SHAPES.values(), ids=SHAPES)
 def test_each_run_of_rows_is_predicted_by_its_own_model(widths):
-    rng, trainer = np.random.default_rng(1), DenseTrainer(widths)
-    pool = 3 * np.array([trainer.initial_weights(rng) for _ in range(2)])
+    rng, model = np.random.default_rng(1), dense(widths)
+    pool = 3 * np.array([model.initial_weights(rng) for _ in range(2)])
     x, rows = rng.normal(size=(300, widths[0])).astype(np.float32), rng.permutation(300)
-    got = trainer.predict(pool, x, rows, np.array([0, 1, 1, 290, 300]), np.array([1, 0, 0, -1]))
-    np.testing.assert_allclose(got[:1], probabilities(pool[1], trainer.layers, x[rows[:1]]), atol=1e-5)
-    np.testing.assert_allclose(got[1:290], probabilities(pool[0], trainer.layers, x[rows[1:290]]), atol=1e-5)
+    got = model.predict(pool, x, rows, np.array([0, 1, 1, 290, 300]), np.array([1, 0, 0, -1]))
+    np.testing.assert_allclose(got[:1], probabilities(pool[1], model.layers, x[rows[:1]]), atol=1e-5)
+    np.testing.assert_allclose(got[1:290], probabilities(pool[0], model.layers, x[rows[1:290]]), atol=1e-5)
     assert not got[290:].any()
 
 
 def test_layers_are_named_and_shaped_as_in_pytorch():
-    trainer = DenseTrainer((4, 5, 6, 2))
-    tensors = sequential((4, 5, 6, 2), np.zeros(trainer.size)).state_dict()
-    assert [(layer.name, layer.shape) for layer in trainer.layers] == [(n, t.shape) for n, t in tensors.items()]
+    model = dense((4, 5, 6, 2))
+    tensors = sequential((4, 5, 6, 2), np.zeros(model.size)).state_dict()
+    assert [(layer.name, layer.shape) for layer in model.layers] == [(n, t.shape) for n, t in tensors.items()]
 
 
 def test_an_epoch_visits_every_row_once_in_a_new_order():
-    order = draw_round(np.uint64(3), 0, np.arange(50, 100), NO_CHANCES, 8, 1, 3)
+    order = draw_round(np.uint64(3), 0, np.arange(50, 100), UNWEIGHTED, 8, 1, 3)
     assert (np.sort(order) == np.arange(50, 100)).all()
     assert len({tuple(one) for one in order}) == 3
 

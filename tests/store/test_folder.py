@@ -9,7 +9,7 @@ from support import QUICK, SITE_OPTIONS, flip, site_table
 from driftfed import InputError, Results, Stream, compare
 from driftfed._support import files
 from driftfed.api.results import outcome_of
-from driftfed.engine import sweep
+from driftfed.engine import execution
 from driftfed.engine.loop import Loop
 
 SETTINGS = {"strategies": ["feddrift", "window"], "seeds": 2, "workers": 1} | QUICK
@@ -81,7 +81,7 @@ def test_an_interrupted_comparison_resumes_to_the_same_tables(tmp_path, monkeypa
             raise KeyboardInterrupt
         advance(loop, step)
 
-    monkeypatch.setattr(sweep, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(execution, "CHECKPOINT_SECONDS", -1)
     monkeypatch.setattr(Loop, "advance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         compare(flip(), out=tmp_path, **SETTINGS)

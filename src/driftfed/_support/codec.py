@@ -1,8 +1,10 @@
 """Plain data to bytes and back, without pickle: arrays as safetensors, and the rest as JSON beside them."""
 
 import dataclasses
+import hashlib
 import json
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import safetensors
@@ -11,36 +13,68 @@ from numpy.typing import NDArray
 
 from driftfed.errors import InputError
 
-Record = TypeVar("Record", bound=type)
+Class = TypeVar("Class", bound=type)
+Tensors = dict[str, NDArray[Any]]
 
 _TREE = "tree"  # the tensor that holds the JSON text; safetensors' own header is too small for it
-_RECORDS: dict[str, type] = {}
+_CHECKSUM = "checksum"  # the tensor that holds the SHA-256 of all the others
+_CHECKED = "checked"  # the kind of the tree's root in a file that has a checksum; those of format 1 have none
 _COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 
 
-def plain(record: Record) -> Record:
-    """Let instances of this dataclass be encoded. No other class is ever built from bytes."""
-    _RECORDS[record.__name__] = record
-    return record
+class _Registration(NamedTuple):
+    """A dataclass that can be stored, with the fixed ids under which it and its fields are."""
+
+    id: str
+    kind: type
+    fields: dict[str, str]  # the attribute, by its id
 
 
-def _flatten(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
-    """JSON's own scalars stand for themselves, and anything else becomes ``[kind, content]``."""
+_BY_ID: dict[str, _Registration] = {}
+_BY_CLASS: dict[type, _Registration] = {}
+
+
+def serialisable(class_id: str, *field_ids: str) -> Callable[[Class], Class]:
+    """Let a dataclass be encoded. No other class is ever built from bytes.
+
+    The ids are what files hold, so they never change, whatever the class and its fields come to be called. There is
+    one for each field, in the fields' order.
+    """
+
+    def register(kind: Class) -> Class:
+        attributes = [field.name for field in dataclasses.fields(kind)]
+        registration = _Registration(class_id, kind, dict(zip(field_ids, attributes, strict=True)))
+        _BY_ID[class_id] = registration
+        _BY_CLASS[kind] = registration
+        return kind
+
+    return register
+
+
+def _flatten(value: Any, path: str, tensors: Tensors) -> Any:
+    """Return a value as JSON, and move its arrays to ``tensors``. All but a scalar becomes ``[kind, content]``."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        name = path if path not in arrays and path.isprintable() else f"{len(arrays)}"
-        arrays[name] = np.array(value, order="C", copy=None)
+        name = path if path not in tensors and path.isprintable() else str(len(tensors))
+        tensors[name] = np.array(value, order="C", copy=None)
         return ["array" if isinstance(value, np.ndarray) else "scalar", name]
     if kind in _COLLECTIONS.values():
-        return [kind.__name__, [_flatten(item, f"{path}/{i}", arrays) for i, item in enumerate(value)]]
+        return [kind.__name__, [_flatten(item, f"{path}/{i}", tensors) for i, item in enumerate(value)]]
     if kind is dict:
-        items = value.items()
-        return ["dict", [[_flatten(k, f"{path}/", arrays), _flatten(v, f"{path}/{k}", arrays)] for k, v in items]]
-    if _RECORDS.get(kind.__name__) is kind:
-        names = [field.name for field in dataclasses.fields(value)]
-        return [kind.__name__, {name: _flatten(getattr(value, name), f"{path}/{name}", arrays) for name in names}]
+        pairs = [
+            [_flatten(key, f"{path}/", tensors), _flatten(item, f"{path}/{key}", tensors)]
+            for key, item in value.items()
+        ]
+        return ["dict", pairs]
+    if kind in _BY_CLASS:
+        registration = _BY_CLASS[kind]
+        fields = {
+            field_id: _flatten(getattr(value, attribute), f"{path}/{field_id}", tensors)
+            for field_id, attribute in registration.fields.items()
+        }
+        return [registration.id, fields]
     what = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else f"a {kind.__name__}"
     raise InputError(
         f"{path.lstrip('/') or 'The value'} is {what}, which cannot be stored. Use numbers, text, arrays of "
@@ -48,34 +82,66 @@ def _flatten(value: Any, path: str, arrays: dict[str, NDArray[Any]]) -> Any:
     )
 
 
-def _rebuild(node: Any, arrays: dict[str, NDArray[Any]]) -> Any:
+def _rebuild(node: Any, tensors: Tensors) -> Any:
+    """Undo `_flatten`. A field that is missing is an error, even if the class has a default for it."""
     if not isinstance(node, list):
         return node
     kind, content = node
-    if kind in ("array", "scalar"):
-        return arrays[content] if kind == "array" else arrays[content][()]
+    if kind == "array":
+        return tensors[content]
+    if kind == "scalar":
+        return tensors[content][()]
     if kind in _COLLECTIONS:
-        return _COLLECTIONS[kind](_rebuild(item, arrays) for item in content)
+        return _COLLECTIONS[kind](_rebuild(item, tensors) for item in content)
     if kind == "dict":
-        return {_rebuild(key, arrays): _rebuild(item, arrays) for key, item in content}
-    return _RECORDS[kind](**{name: _rebuild(item, arrays) for name, item in content.items()})
+        return {_rebuild(key, tensors): _rebuild(item, tensors) for key, item in content}
+    registration = _BY_ID[kind]
+    if content.keys() != registration.fields.keys():
+        raise ValueError(f"its {kind} has the fields {list(content)}, and needs {list(registration.fields)}")
+    return registration.kind(**{registration.fields[key]: _rebuild(item, tensors) for key, item in content.items()})
+
+
+def _checksum(tensors: Tensors) -> NDArray[np.uint8]:
+    """Return the SHA-256 of every tensor's name, type, shape and bytes."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        tensor = tensors[name]
+        digest.update(json.dumps([name, tensor.dtype.str, tensor.shape]).encode())
+        digest.update(tensor.reshape(-1).view(np.uint8).data)
+    return np.frombuffer(digest.digest(), np.uint8)
 
 
 def encode(value: Any) -> bytes:
-    """Write plain data as a safetensors file. Each array is named by its path, such as ``/pool/0``.
+    """Write plain data as a safetensors file with a checksum. Each array is named by its path, such as ``/pool/0``.
 
     >>> decode(encode({1: (np.arange(2), "a")}))
     {1: (array([0, 1]), 'a')}
     """
-    arrays: dict[str, NDArray[Any]] = {}
-    tree = json.dumps(_flatten(value, "", arrays), separators=(",", ":"))
-    return safetensors.numpy.save(arrays | {_TREE: np.frombuffer(tree.encode(), np.uint8)})
+    tensors: Tensors = {}
+    tree = json.dumps([_CHECKED, _flatten(value, "", tensors)], separators=(",", ":"))
+    tensors[_TREE] = np.frombuffer(tree.encode(), np.uint8)
+    tensors[_CHECKSUM] = _checksum(tensors)
+    return safetensors.numpy.save(tensors)
 
 
 def decode(content: bytes, source: str = "The data") -> Any:
-    """Undo `encode`."""
+    """Undo `encode`, and refuse content that has changed since."""
     try:
-        arrays = safetensors.numpy.load(content)
-        return _rebuild(json.loads(arrays[_TREE].tobytes()), arrays)
+        tensors = safetensors.numpy.load(content)
+        tree = json.loads(tensors[_TREE].tobytes())
+        if _CHECKSUM in tensors or (isinstance(tree, list) and tree[:1] == [_CHECKED]):
+            stored = tensors.pop(_CHECKSUM)
+            if not np.array_equal(stored, _checksum(tensors)):
+                raise ValueError("its checksum does not match")
+            _, tree = tree
+        return _rebuild(tree, tensors)
     except (safetensors.SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-        raise InputError(f"{source} is damaged, or was not written by driftfed ({error!r}).") from None
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{source} is damaged, or was not written by driftfed: {reason}.") from None
+
+
+def required(stored: dict[str, Any], key: str) -> Any:
+    """Return what is stored under a key. A missing one is damage, and never stands for a default."""
+    if key not in stored:
+        raise InputError(f"The stored state is damaged: it lacks {key!r}.")
+    return stored[key]

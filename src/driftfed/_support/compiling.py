@@ -11,7 +11,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba notices a change only in a cached function's own file, not in the files of those that it calls.
 # A digest of all of them in the function's name keeps stale machine code from being loaded.
-_PATTERNS = ("_support/compiling.py", "_support/simd.py", "tasks/**/compiled.py", "models/*.py", "models/dense/*.py")
+_PATTERNS = ("_support/compiling.py", "_support/simd.py", "tasks/compiled.py", "models/*.py", "models/dense/*.py")
 _FILES = [path for pattern in _PATTERNS for path in sorted(Path(__file__).parents[1].glob(pattern))]
 _SOURCES = b"".join(path.read_bytes() for path in _FILES)
 _STAMP = hashlib.blake2b(_SOURCES, digest_size=4).hexdigest()

@@ -1,4 +1,4 @@
-"""The front door: run several strategies on one stream, over several seeds."""
+"""`compare`: running several strategies on one stream, over several seeds."""
 
 import dataclasses
 import warnings
@@ -7,23 +7,28 @@ from pathlib import Path
 from typing import Any
 
 from driftfed._support.files import Place
+from driftfed._support.user_code import temporary_search_path
 from driftfed.api.planning import DEFAULT_SEEDS, Plan, Strategies, execute_plans, plan
-from driftfed.api.results import Results, outcome_of
+from driftfed.api.results import Results
+from driftfed.api.saving import save_with_report, write_report
 from driftfed.engine.sweep import Workers, workers_or_ray
 from driftfed.errors import DataWarning, InputError
 from driftfed.models.architectures import GivenModel
 from driftfed.report.conclusion import unstable_training
 from driftfed.store import folder
+from driftfed.store.claims import claimed
+from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 
 
-def _carry_out(planned: Plan, place: Path | None, workers: Workers, progress: bool) -> Results:
+def _execute(planned: Plan, place: Path | None, workers: Workers, progress: bool) -> Outcome:
     (outcome,) = execute_plans([planned], workers, progress, [place])
     for note in unstable_training(outcome):
-        warnings.warn(note, DataWarning, stacklevel=3)
-    return Results(outcome)
+        warnings.warn(note, DataWarning, stacklevel=4)
+    return outcome
 
 
+@temporary_search_path()
 def compare(
     stream: Stream | str,
     strategies: Strategies | None = None,
@@ -91,13 +96,13 @@ def compare(
     if out is None:
         if resume or overwrite:
             raise InputError("--resume and --overwrite need the folder, as --out.")
-        return _carry_out(planned, None, sharing, progress)
+        return Results(_execute(planned, None, sharing, progress))
     target = Path(out).expanduser()
-    with folder.claimed(target, planned.manifest, overwrite, resume) as place:
-        if place is None:
-            results = Results(dataclasses.replace(folder.load(target), manifest=planned.manifest))
+    with claimed(target, planned.manifest, overwrite, resume) as place:
+        if place is None:  # all runs are done, and only the metric may have changed
+            outcome = dataclasses.replace(folder.load(target), manifest=planned.manifest)
+            write_report(target, outcome)
         else:
-            results = _carry_out(planned, place, sharing, progress)
-            folder.save(target, outcome_of(results))
-        results.export(target)
-    return results
+            outcome = _execute(planned, place, sharing, progress)
+            save_with_report(target, outcome)
+    return Results(outcome)

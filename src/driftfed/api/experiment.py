@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from driftfed._support.specs import parse_spec, seek_code_in, write_spec
+from driftfed._support.specs import parse_spec, write_spec
+from driftfed._support.user_code import search_in
 from driftfed.errors import InputError, listing, unknown
 from driftfed.options.images import ImageOptions
 from driftfed.options.table import TableOptions
@@ -95,7 +96,7 @@ def read_experiment(path: Path) -> dict[str, Any]:
     if not options.setdefault("source", []) and "scenario" not in options:
         raise InputError(f'{path} needs a source, as in source = "rain.csv" or source = "sea-2", or a [scenario].')
 
-    seek_code_in(path.parent)
+    search_in(path.parent)
 
     def beside(name: str) -> str:
         return str(path.parent / os.path.expanduser(name))

@@ -9,12 +9,12 @@ from typing import Any
 
 from driftfed._support.limits import check_fits
 from driftfed.detectors import find_detector
-from driftfed.engine.loop import Run
+from driftfed.engine.run import Run
 from driftfed.engine.sweep import Workers, sweep
 from driftfed.errors import InputError
-from driftfed.metrics.by_seed import find_metric
+from driftfed.metrics.catalogue import find_metric
 from driftfed.models.architectures import GivenModel, parse_model
-from driftfed.models.building import lowered
+from driftfed.models.building import trainable_part
 from driftfed.options.training import Training
 from driftfed.report.progress import showing_progress
 from driftfed.scenarios import Scenario
@@ -26,15 +26,17 @@ from driftfed.strategies.catalogue import (
     checked,
     default_strategies,
     from_spec,
-    kind_of,
+    id_of,
     label_of,
     settings_of,
 )
 from driftfed.streams.base import BaseStream
+from driftfed.tasks import task_of
 
 Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
 
-DEFAULT_MODEL, DEFAULT_SEEDS = "mlp:32", 3
+DEFAULT_MODEL = "mlp:32"
+DEFAULT_SEEDS = 3
 MAX_SEEDS = 10_000
 _SCORE_BYTES = 150  # that one cell of one run takes, with its counts of classes
 
@@ -47,42 +49,60 @@ class Plan:
     runs: list[Run]
 
     def checkpoints(self, place: Path | None) -> list[Path | None]:
-        """Where each run keeps its checkpoint."""
+        """Return where each run keeps its checkpoint."""
         return [place and place / f"run-{position}.safetensors" for position in range(len(self.runs))]
 
 
-def _labelled(strategies: Strategies | None, stream: BaseStream) -> dict[str, Strategy]:
+def _by_label(strategies: Strategies | None, stream: BaseStream) -> dict[str, Strategy]:
+    """Build the strategies. Each is labelled by its key in a dict, or as it was typed, or else by its settings."""
     if strategies is None:
         strategies = default_strategies(stream)
     if isinstance(strategies, str) or not isinstance(strategies, Iterable):
         strategies = [strategies]
     named = strategies.items() if isinstance(strategies, Mapping) else ((None, given) for given in strategies)
-    labelled: dict[str, Strategy] = {}
+    by_label: dict[str, Strategy] = {}
     for name, given in named:
         strategy = from_spec(given, stream) if isinstance(given, str) else checked(given)
-        label = str(name) if name is not None else given if isinstance(given, str) else label_of(strategy, stream)
-        if label in labelled:
+        usual_label = given if isinstance(given, str) else label_of(strategy, stream)
+        label = usual_label if name is None else str(name)
+        if label in by_label:
             raise InputError(
                 f"The strategy {label!r} is given twice. To compare two that look alike, name them in a dict."
             )
-        labelled[label] = strategy
-    if not labelled:
+        by_label[label] = strategy
+    if not by_label:
         raise InputError("The list of strategies is empty. Leave it out to compare the usual ones.")
-    return labelled
+    return by_label
 
 
-def _seeds(given: int | Iterable[int]) -> tuple[int, ...]:
-    seeds: Sequence[Any] = (
-        range(given) if isinstance(given, Integral) else list(given) if isinstance(given, Iterable) else []
+def _checked_seeds(given: int | Iterable[int]) -> tuple[int, ...]:
+    seeds: Sequence[Any] = []
+    if isinstance(given, Integral):
+        seeds = range(given)
+    elif isinstance(given, Iterable):
+        seeds = list(given)
+    is_valid = (
+        1 <= len(seeds) <= MAX_SEEDS
+        and all(isinstance(seed, Integral) and 0 <= int(seed) < 2**63 for seed in seeds)
+        and len(set(seeds)) == len(seeds)
     )
-    whole = 1 <= len(seeds) <= MAX_SEEDS and all(
-        isinstance(seed, Integral) and 0 <= int(seed) < 2**63 for seed in seeds
-    )
-    if not whole or len(set(seeds)) < len(seeds):
+    if not is_valid:
         raise InputError(
             f"--seeds must be a count from 1 to {MAX_SEEDS:,}, or a list of different seeds, not {given!r}."
         )
     return tuple(map(int, seeds))
+
+
+def _checked_training(stream: BaseStream, given: Mapping[str, Any]) -> Training:
+    """Return the defaults, overridden by the stream's own settings and then by the user's."""
+    training = Training().changed(**stream.defaults.get("training", {})).changed(**given)
+    task_of(stream.schema).loss_weights(training, None)  # refuses weights for classes that do not exist
+    steps = stream.schema.steps
+    if training.label_delay >= steps - 1:
+        raise InputError(
+            f"With --label-delay {training.label_delay}, no label arrives before the last of the {steps} steps."
+        )
+    return training
 
 
 def plan(
@@ -97,47 +117,41 @@ def plan(
     **training: Any,
 ) -> Plan:
     """Check the arguments of `compare`, and list its runs."""
-    source = Scenario.named(stream) if isinstance(stream, str) else stream
-    if not isinstance(source, BaseStream):
+    if isinstance(stream, str):
+        stream = Scenario.named(stream)
+    if not isinstance(stream, BaseStream):
         raise InputError(
-            f"Expected a Stream or a scenario's name, not a {type(source).__name__}. See Stream.from_table."
+            f"Expected a Stream or a scenario's name, not a {type(stream).__name__}. See Stream.from_table."
         )
-    check_defaults(source)
-    schema, labelled = source.schema, _labelled(strategies, source)
-    architecture = parse_model(source.defaults.get("model", DEFAULT_MODEL) if model is None else model)
-    settings = Training().changed(**source.defaults.get("training", {})).changed(**training)
-    settings.fixed_class_weights(schema.classes)
-    if settings.label_delay >= schema.steps - 1:
-        raise InputError(
-            f"With --label-delay {settings.label_delay}, no label arrives before the last of the {schema.steps} steps."
-        )
-    watcher = None if detector is None else find_detector(detector)
-    specs = tuple(
+    check_defaults(stream)
+    schema = stream.schema
+    by_label = _by_label(strategies, stream)
+    architecture = parse_model(stream.defaults.get("model", DEFAULT_MODEL) if model is None else model)
+    settings = _checked_training(stream, training)
+    found_detector = None if detector is None else find_detector(detector)
+    specs = [
         StrategySpec(
-            label=label,
-            kind=kind_of(type(s)),
-            settings=settings_of(s),
-            knows_truth=isinstance(s, Oracle),
+            label=label, kind=id_of(type(each)), settings=settings_of(each), knows_truth=isinstance(each, Oracle)
         )
-        for label, s in labelled.items()
-    )
+        for label, each in by_label.items()
+    ]
     manifest = Manifest(
         driftfed=version("driftfed"),
         stream=schema,
         model=str(architecture),
         training=settings,
-        strategies=specs,
-        seeds=_seeds(seeds),
+        strategies=tuple(specs),
+        seeds=_checked_seeds(seeds),
         metric=find_metric(metric, schema),
-        detector=watcher.spec if watcher else None,
+        detector=found_detector.spec if found_detector else None,
     )
-    cells = min(schema.rows, schema.steps * len(schema.clients)) * len(labelled) * len(manifest.seeds)
+    cells = min(schema.rows, schema.steps * len(schema.clients)) * len(by_label) * len(manifest.seeds)
     check_fits(_SCORE_BYTES * cells, "The scores", "Use longer steps, or fewer clients, seeds or strategies.")
-    trained, source, device = lowered(architecture, source, device)
+    architecture, stream, device = trainable_part(architecture, stream, device)
     runs = [
-        Run(source, s, label, trained, settings, seed, watcher, device)
+        Run(stream, strategy, label, architecture, settings, seed, found_detector, device)
         for seed in manifest.seeds
-        for label, s in labelled.items()
+        for label, strategy in by_label.items()
     ]
     return Plan(manifest, runs)
 
@@ -147,9 +161,9 @@ def execute_plans(
 ) -> list[Outcome]:
     """Do the runs of these plans in one sweep, with each plan's checkpoints in its place, if it has one."""
     runs = [run for each in plans for run in each.runs]
-    paths = [
-        p for each, place in zip(plans, places or [None] * len(plans), strict=True) for p in each.checkpoints(place)
-    ]
+    paths = []
+    for each, place in zip(plans, places or [None] * len(plans), strict=True):
+        paths += each.checkpoints(place)
     with showing_progress(runs, progress) as show:
-        done = iter(sweep(runs, paths, workers, show))
-    return [gather(each.manifest, each.runs, [next(done) for _ in each.runs]) for each in plans]
+        finished = iter(sweep(runs, paths, workers, show))
+    return [gather(each.manifest, each.runs, [next(finished) for _ in each.runs]) for each in plans]

@@ -1,68 +1,97 @@
 """A stored run's last models at work on new rows."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import Floats
-from driftfed._support.codec import decode
-from driftfed.engine.loop import predict
+from driftfed._support.arrays import Floats, Ints, bounds_of
+from driftfed._support.user_code import temporary_search_path
 from driftfed.errors import DataWarning, InputError, counted, listing, unknown
 from driftfed.federation.assignment import Key
+from driftfed.federation.mixtures import UNSEEN_CLIENT, mixtures_for, predict_mixtures, stack_used
 from driftfed.models.architectures import MLP, GivenModel, ResNet
-from driftfed.models.building import build_trainer, extractor_of
-from driftfed.store.outcome import Outcome, state_file
+from driftfed.models.building import build_model, extractor_of
+from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_model
+from driftfed.store.state_files import read_last_state
 from driftfed.streams.images.pictures import picture_images
 from driftfed.streams.scaling import Scaler
 from driftfed.streams.tables.features import image_paths
 from driftfed.streams.tables.later import Later
+from driftfed.tasks.base import Predictions
 
-_CHUNK_VALUES = 20_000_000
+_CHUNK_VALUES = 20_000_000  # features that are encoded at a time
 
 
-class Server:
-    """One run's last state."""
+class Predictor:
+    """The last state of one run: by default, that of the best strategy with the first seed."""
 
+    @temporary_search_path()
     def __init__(
-        self, outcome: Outcome, label: str, seed: int | None, model: GivenModel | None, device: str | None = None
+        self,
+        outcome: Outcome,
+        strategy: str | None = None,
+        seed: int | None = None,
+        model: GivenModel | None = None,
+        device: str | None = None,
     ) -> None:
-        manifest, labels = outcome.manifest, [spec.label for spec in outcome.manifest.strategies]
-        if label not in labels:
-            raise unknown("strategy of this run", label, labels)
-        if (seed := manifest.seeds[0] if seed is None else seed) not in manifest.seeds:
+        manifest = outcome.manifest
+        labels = [spec.label for spec in manifest.strategies]
+        self.label = strategy or outcome.best()
+        if self.label not in labels:
+            raise unknown("strategy of this run", self.label, labels)
+        if seed is None:
+            seed = manifest.seeds[0]
+        if seed not in manifest.seeds:
             raise InputError(f"The run has the seeds {listing(manifest.seeds)}, and not {seed}.")
-        last = decode(outcome.blobs[name := state_file(labels.index(label), seed)](), name)
-        self.state, self._positions = last["state"], {client: i for i, client in enumerate(last["clients"])}
-        built, schema, self._extractor = stored_model(manifest, model), manifest.stream, None
-        if isinstance(built, ResNet) and built.frozen and schema.image:
-            self._extractor, built, device = extractor_of(built, schema.image, device), MLP(*built.head), None
-            schema = schema.model_copy(update={"features": ("",) * self._extractor.width, "image": None})
-        self._trainer = build_trainer(built, schema, device)
+        self._state, clients = read_last_state(outcome.state_files, labels.index(self.label), seed)
+        self._positions = {name: position for position, name in enumerate(clients)}
 
-    def probabilities(self, later: Later, client: str | None) -> Floats:
-        """For each row, under its client's mixture or, for a client that the run has not met, the default one."""
-        schema, height = later.schema, later.table.height
-        names = later.clients() if client is None else [client] * height
-        positions = np.array([self._positions.get(name, -1) for name in names])
-        if strangers := [name for name in names if name not in self._positions]:
-            who = listing(("not given" if name is None else repr(name) for name in dict.fromkeys(strangers)), 5)
-            note = (
-                f"The client is unknown ({who}), so the model for newcomers serves: {counted(len(strangers), 'row')}."
-            )
-            warnings.warn(note, DataWarning, stacklevel=3)
-        encode, order = self._encoder(later), np.argsort(positions, kind="stable")
-        out = np.empty((height, len(schema.classes)), np.float32)
-        for rows in np.array_split(order, min(height, 1 + height * len(schema.features) // _CHUNK_VALUES)):
-            clients, sizes = np.unique(positions[rows], return_counts=True)
+        architecture = stored_model(manifest, model)
+        schema = manifest.stream
+        self._extractor = None
+        if isinstance(architecture, ResNet) and architecture.frozen and schema.image:
+            self._extractor = extractor_of(architecture, schema.image, device)
+            architecture = MLP(*architecture.head)
+            schema = schema.model_copy(update={"features": ("",) * self._extractor.width, "image": None})
+            device = None
+        self._model = build_model(architecture, schema, device)
+
+    def predict(self, later: Later, client: str | None) -> Predictions:
+        """Predict each row under its client's mixture, or under the default one if the run has not met the client."""
+        height = later.table.height
+        positions = self._positions_of(later.clients() if client is None else [client] * height)
+        encode = self._encoder(later)
+        predictions = np.empty((height, self._model.task.outputs), np.float32)
+        chunks = min(height, 1 + height * len(later.schema.features) // _CHUNK_VALUES)
+        for rows in np.array_split(np.argsort(positions, kind="stable"), chunks):
             x = self._extractor(encode(rows)) if self._extractor else encode(rows)
-            out[rows] = predict(self._trainer, self.state, clients.tolist(), x, sizes)[0]
+            predictions[rows] = self._predict_sorted(x, positions[rows])
         later.warn()
-        return out
+        return predictions
+
+    def state_dicts(self) -> dict[Key, dict[str, Any]]:
+        """Return each model of the pool as a PyTorch state dict."""
+        return {key: self._model.state_dict(weights) for key, weights in self._state.pool.items()}
+
+    def _positions_of(self, names: Any) -> Ints:
+        """Return the position of each row's client, and warn of those that the run has not met."""
+        if unseen := [name for name in names if name not in self._positions]:
+            who = listing(("not given" if name is None else repr(name) for name in dict.fromkeys(unseen)), 5)
+            note = f"The client is unknown ({who}), so the model for newcomers serves: {counted(len(unseen), 'row')}."
+            warnings.warn(note, DataWarning, stacklevel=4)
+        return np.array([self._positions.get(name, UNSEEN_CLIENT) for name in names])
+
+    def _predict_sorted(self, x: Floats, positions: Ints) -> Predictions:
+        clients, sizes = np.unique(positions, return_counts=True)
+        mixtures = mixtures_for(self._state.assignment, self._state.pool, clients)
+        pool, (in_pool,) = stack_used(self._state.pool, [mixtures], self._model.size)
+        return predict_mixtures(self._model, pool, in_pool, x, np.arange(len(positions)), bounds_of(sizes))
 
     @staticmethod
-    def _encoder(later: Later) -> Any:
+    def _encoder(later: Later) -> Callable[[Ints], Floats]:
         schema, rows = later.schema, np.arange(later.table.height)
         if later.layout.image and schema.image:
             paths = image_paths(later.values, later.column(later.layout.image), rows)
@@ -75,7 +104,3 @@ class Server:
             return lambda rows: features.numbers[rows].astype(np.float32)
         scaler = Scaler(schema.scaling)
         return lambda rows: features.encode(scaler, schema.steps, rows)
-
-    def state_dicts(self) -> dict[Key, dict[str, Any]]:
-        """Each model of the pool."""
-        return {key: self._trainer.state_dict(weights) for key, weights in self.state.pool.items()}

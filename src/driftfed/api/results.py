@@ -7,24 +7,19 @@ from typing import Any
 
 import polars as pl
 
-from driftfed._support import files
 from driftfed._support.arrays import Floats
-from driftfed._support.files import Place
+from driftfed._support.files import Place, write_file
 from driftfed._support.names import name_of
-from driftfed.api.prediction import Server
+from driftfed.api.prediction import Predictor
+from driftfed.api.saving import save_with_report, write_report
 from driftfed.errors import InputError
 from driftfed.federation.assignment import Key
-from driftfed.metrics.by_seed import find_metric
-from driftfed.metrics.ranking import ranked
 from driftfed.models.architectures import GivenModel
 from driftfed.options.table import ReadingOptions
 from driftfed.store import folder
+from driftfed.store.claims import claimed
 from driftfed.store.outcome import Outcome
 from driftfed.streams.tables.build import open_later
-from driftfed.streams.tables.later import Later
-
-_OCCASIONAL = [f"figures/{name}-map.{kind}" for name in ("model", "alarm") for kind in ("png", "pdf")]
-_OCCASIONAL += ["tables/detection.csv"]
 
 
 class Results:
@@ -66,36 +61,36 @@ class Results:
         return self._outcome.tables["alarms"].clone()
 
     def detection(self) -> pl.DataFrame:
-        """Each run's alarms at the clients and at the server: their number, delay, misses and false alarms."""
+        """Return each run's alarms at the clients and at the server: their number, delay, misses and false alarms."""
         if not self._outcome.manifest.detector:
             raise InputError("These runs had no detector. Pass one, as in detector='adwin'.")
         return self._outcome.detection.clone()
 
     def summary(self, metric: str | None = None) -> pl.DataFrame:
-        """A row for each strategy, best first, with the mean of every metric over the seeds.
+        """Return a row for each strategy, best first, with the mean of every metric over the seeds.
 
         ``low`` and ``high`` bound the ranking metric at 95%. ``difference`` is paired by seed, against the best
         strategy that is not told the truth. ``verdict`` is ``best``, ``tie``, ``behind``, ``oracle`` or, with one
         seed, ``untested``.
         """
-        return ranked(self._outcome, self._metric(metric))
+        return self._outcome.ranking(self._outcome.metric(metric))
 
     def by_seed(self) -> pl.DataFrame:
-        """Every metric, with a row for each strategy and seed."""
+        """Return every metric, with a row for each strategy and seed."""
         return self._outcome.by_seed.clone()
 
     def baseline(self) -> dict[str, float | None]:
-        """The metrics of always answering the commonest class."""
+        """Return the metrics of always answering the commonest class."""
         return self._outcome.baseline.drop("seed").mean().row(0, named=True)
 
     def conclusion(self, metric: str | None = None) -> str:
-        """The outcome in a few plain sentences."""
+        """Return the outcome in a few plain sentences."""
         from driftfed.report.conclusion import conclusion
 
-        return " ".join(conclusion(self._outcome, self._metric(metric)))
+        return " ".join(conclusion(self._outcome, self._outcome.metric(metric)))
 
     def predict_proba(self, table: Any, strategy: str | None = None, **options: Any) -> Floats:
-        """For each row of some files, a frame or an array, the probability of each of `classes`.
+        """Return the probability of each of `classes`, for each row of some files, a frame or an array.
 
         Each row gets its client's current mixture. An unknown client gets the one for newcomers, and an unknown
         category counts as missing.
@@ -105,69 +100,46 @@ class Results:
         strategy
             By default, the best.
         **options
-            ``seed`` (the first); ``client``, for all rows; ``model``, if it is your own code; ``decimal``; ``device``.
+            ``seed`` (the first); ``client``, for all rows; ``model``, if it is your own code; ``device``; and those of
+            `update` that say how a file is spelled, such as ``decimal``.
         """
-        return self._predicted(table, strategy, **options)[1]
+        client = options.pop("client", None)
+        choices = {name: options.pop(name, None) for name in ("seed", "model", "device")}
+        predictor = Predictor(self._outcome, strategy, **choices)
+        later = open_later(table, self._outcome.manifest.stream, ReadingOptions.checked(options))
+        return predictor.predict(later, None if client is None else name_of(client))
 
     def predict(self, table: Any, strategy: str | None = None, **options: Any) -> list[str]:
-        """As `predict_proba`, but the name of each row's likeliest class."""
-        return [self.classes[best] for best in self.predict_proba(table, strategy, **options).argmax(axis=1).tolist()]
+        """Return the name of each row's likeliest class. The arguments are those of `predict_proba`."""
+        predictions = self.predict_proba(table, strategy, **options)
+        return self._outcome.task.prediction_columns(predictions)["prediction"].to_list()
 
     def state_dicts(
         self, strategy: str | None = None, *, seed: int | None = None, model: GivenModel | None = None
     ) -> dict[Key, dict[str, Any]]:
-        """Each of a run's last models, by its key, as a PyTorch state dict. That of an MLP fits a ``Sequential``."""
-        return Server(self._outcome, strategy or self._best(), seed, model).state_dicts()
+        """Return each of a run's last models, by its key, as a PyTorch state dict. An MLP's fits a ``Sequential``."""
+        return Predictor(self._outcome, strategy, seed, model).state_dicts()
 
     def report(self, path: Place, metric: str | None = None) -> Path:
         """Write the report as one self-contained HTML file, and return its path."""
         from driftfed.report.page import PAGE, report_files
 
         target = Path(path).expanduser()
-        files.write_file(target, report_files(self._outcome, self._metric(metric), exports=False)[PAGE])
+        write_file(target, report_files(self._outcome, self._outcome.metric(metric), exports=False)[PAGE])
         return target
 
     def export(self, path: Place, metric: str | None = None) -> None:
         """Write ``report.html``, ``figures/`` (PNG and PDF) and ``tables/`` (CSV and LaTeX) into a folder."""
-        from driftfed.report.page import report_files
-
-        target, contents = Path(path).expanduser(), report_files(self._outcome, self._metric(metric))
-        for name, content in contents.items():
-            files.write_file(target / name, content)
-        for name in _OCCASIONAL:
-            if name not in contents:  # it shows a run that has been overwritten
-                (target / name).unlink(missing_ok=True)
+        write_report(Path(path).expanduser(), self._outcome, metric)
 
     def save(self, path: Place, overwrite: bool = False) -> None:
         """Write a whole run folder, with its report. An earlier run there is replaced only if ``overwrite``."""
         target = Path(path).expanduser()
-        with folder.claimed(target, self._outcome.manifest, overwrite, resume=False):
-            folder.save(target, self._outcome)
-            self.export(target)
+        with claimed(target, self._outcome.manifest, overwrite, resume=False):
+            save_with_report(target, self._outcome)
 
     def __repr__(self) -> str:
         return f"<Results for {self._outcome.manifest.stream.name!r}: {self.conclusion()}>"
-
-    def _best(self) -> str:
-        return self.summary().filter(verdict="best")["strategy"][0]
-
-    def _predicted(
-        self,
-        table: Any,
-        strategy: str | None,
-        seed: int | None = None,
-        client: str | None = None,
-        model: GivenModel | None = None,
-        device: str | None = None,
-        **reading: Any,
-    ) -> tuple[Later, Floats]:
-        server = Server(self._outcome, strategy or self._best(), seed, model, device)
-        later = open_later(table, self._outcome.manifest.stream, ReadingOptions.checked(reading))
-        return later, server.probabilities(later, None if client is None else name_of(client))
-
-    def _metric(self, name: str | None) -> str:
-        manifest = self._outcome.manifest
-        return find_metric(name or manifest.metric, manifest.stream)
 
 
 def outcome_of(results: Results) -> Outcome:

@@ -6,18 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from driftfed._support import files
-from driftfed._support.codec import decode
 from driftfed._support.files import Place
+from driftfed._support.user_code import temporary_search_path
 from driftfed.api.planning import Plan, execute_plans
 from driftfed.api.results import Results
-from driftfed.engine.loop import Run
+from driftfed.api.saving import save_with_report
+from driftfed.engine.run import Origin, Run
 from driftfed.errors import InputError
 from driftfed.models.architectures import GivenModel
 from driftfed.options.declaration import keywords_from
 from driftfed.options.table import ReadingOptions
 from driftfed.store import folder
-from driftfed.store.outcome import MEMORY, TAIL, closed_file
+from driftfed.store.claims import is_begun
+from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_detector, stored_model, stored_strategy
+from driftfed.store.state_files import APPEND_STATE, MEMORY, origin_file, read_state_file
 from driftfed.strategies import Strategy
 from driftfed.streams.tables.append import continued
 from driftfed.streams.tables.append_state import AppendState
@@ -60,56 +63,86 @@ def update(
         Those of the run that are your own code, which a folder never runs unasked.
     **options
     """
-    return update_counted(**{k: v for k, v in locals().items() if k != "options"}, **options)[0]
+    outcome, _ = update_folder(
+        run,
+        table,
+        id=id,
+        allow_gap=allow_gap,
+        strategies=strategies,
+        model=model,
+        detector=detector,
+        device=device,
+        workers=workers,
+        progress=progress,
+        **options,
+    )
+    return Results(outcome)
 
 
-def update_counted(run: Place, table: Any, *, id: str | None = None, **given: Any) -> tuple[Results, dict[str, int]]:
-    """As `update`, and also say what became of the rows."""
+@temporary_search_path()
+def update_folder(
+    run: Place,
+    table: Any,
+    *,
+    id: str | None = None,
+    allow_gap: bool = False,
+    strategies: Iterable[Strategy | str] = (),
+    model: GivenModel | None = None,
+    detector: Any = None,
+    device: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> tuple[Outcome, dict[str, int]]:
+    """Do an `update`, and return the new outcome with the counts of what became of the rows."""
     target = Path(run).expanduser()
-    folder.load(target)
+    reading = ReadingOptions.checked(options)
+    folder.check_finished(target)
     with files.locked(target):
         stored = folder.load(target)
-        manifest, layout = stored.manifest, stored.manifest.stream.table
-        if (target / folder.PROGRESS / folder.MANIFEST).exists():
-            raise InputError(f"{target} is being replaced by an unfinished run. Finish that with --resume.")
-        if layout is None or layout.image or manifest.stream.has_truth:
-            raise InputError(f"{target} was not made from a table of numbers and text, so no rows can be added to it.")
-        if TAIL not in stored.blobs or MEMORY not in stored.blobs:
-            raise InputError(
-                f"{target} lacks private/, which holds the clients' memories, so it cannot go on training."
-            )
-        later = open_later(
-            table,
-            manifest.stream,
-            ReadingOptions.checked({k: v for k, v in given.items() if k in ReadingOptions.model_fields}),
-        )
+        _check_appendable(target, stored)
+        manifest = stored.manifest
+        later = open_later(table, manifest.stream, reading)
+        layout = later.layout
         if id is not None and layout.id and later.column(id) != later.column(layout.id):
             raise InputError(f"The run tells its rows apart by {layout.id!r}, and not by {id!r}.")
         later = replace(later, layout=layout.model_copy(update={"id": layout.id or id}))
-        tail = AppendState.from_plain(decode(stored.blobs[TAIL](), TAIL))
-        stream, counts = continued(later, tail, given.get("time_format"), given.get("allow_gap", False))
+        append_state = AppendState.from_plain(read_state_file(stored.state_files, APPEND_STATE))
+        stream, counts = continued(later, append_state, reading.time_format, allow_gap)
 
-        own, memory = list(given.get("strategies", ())), decode(stored.blobs[MEMORY](), MEMORY)
-        model, detector = stored_model(manifest, given.get("model")), stored_detector(manifest, given.get("detector"))
-        runs = [
-            Run(
-                stream,
-                strategy,
-                spec.label,
-                model,
-                manifest.training,
-                seed,
-                detector,
-                given.get("device"),
-                (closed, memory),
-            )
-            for position, spec in enumerate(manifest.strategies)
-            for strategy in [stored_strategy(spec, own)]
-            for seed in manifest.seeds
-            for closed in [decode(stored.blobs[closed_file(position, seed)](), closed_file(position, seed))]
-        ]
+        architecture = stored_model(manifest, model)
+        found_detector = stored_detector(manifest, detector)
+        own_strategies = list(strategies)
+        memory = read_state_file(stored.state_files, MEMORY)
+        runs = []
+        for position, spec in enumerate(manifest.strategies):
+            strategy = stored_strategy(spec, own_strategies)
+            for seed in manifest.seeds:
+                origin = Origin(read_state_file(stored.state_files, origin_file(position, seed)), memory)
+                runs.append(
+                    Run(
+                        stream,
+                        strategy,
+                        spec.label,
+                        architecture,
+                        manifest.training,
+                        seed,
+                        found_detector,
+                        device,
+                        origin,
+                    )
+                )
         planned = Plan(manifest.model_copy(update={"stream": stream.schema}), runs)
-        (outcome,) = execute_plans([planned], given.get("workers"), given.get("progress", False))
-        folder.save(target, outcome)
-        (results := Results(outcome)).export(target)
-    return results, counts
+        (outcome,) = execute_plans([planned], workers, progress)
+        save_with_report(target, outcome)
+    return outcome, counts
+
+
+def _check_appendable(target: Path, stored: Outcome) -> None:
+    schema = stored.manifest.stream
+    if is_begun(target):
+        raise InputError(f"{target} is being replaced by an unfinished run. Finish that with --resume.")
+    if schema.table is None or schema.table.image or schema.has_truth:
+        raise InputError(f"{target} was not made from a table of numbers and text, so no rows can be added to it.")
+    if APPEND_STATE not in stored.state_files:
+        raise InputError(f"{target} lacks private/, which holds the clients' memories, so it cannot go on training.")

@@ -7,15 +7,16 @@ from typing import Annotated, Any
 import typer
 
 import driftfed
-from driftfed.cli import catalogue, diagnose, export, flower, report, reproduce, run, serving, stress
+from driftfed._support.user_code import temporary_search_path
+from driftfed.cli import catalogue, diagnose, export, flower, predict, report, reproduce, run, stress, update
 from driftfed.errors import DataWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("demo")(run.demo)
 app.command("diagnose")(diagnose.diagnose)
 app.command("run")(run.run)
-app.command("predict")(serving.predict)
-app.command("update")(serving.update)
+app.command("predict")(predict.predict)
+app.command("update")(update.update)
 app.command("report")(report.report)
 app.command("reproduce")(reproduce.reproduce)
 app.command("stress")(stress.stress)
@@ -45,7 +46,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2 and one message."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), temporary_search_path():
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = _show_warning
         try:

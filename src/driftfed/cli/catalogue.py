@@ -10,16 +10,17 @@ def show(as_json: o.Json = False) -> None:
     """List the strategies, scenarios, detectors and metrics."""
     from driftfed.cli.printing import print_table
     from driftfed.detectors import DETECTORS
-    from driftfed.metrics.by_seed import METRICS, RECALL
+    from driftfed.metrics.catalogue import COST_METRICS, DRIFT_METRICS
     from driftfed.report.tables import TextTable
     from driftfed.scenarios.catalogue import CATALOGUE as SCENARIOS
     from driftfed.strategies.catalogue import CATALOGUE as STRATEGIES
+    from driftfed.tasks.classification.metrics import METRICS, RECALL
 
     settings = {
         name: {f.name: entry.preset.get(f.name, f.default) for f in dataclasses.fields(entry.kind) if f.repr}
         for name, entry in STRATEGIES.items()
     }
-    metrics = [*METRICS, f"{RECALL}CLASS"]
+    metrics = [*METRICS, *DRIFT_METRICS, *COST_METRICS, f"{RECALL}CLASS"]
     if as_json:
         strategies = [{"name": n, "summary": e.summary, "settings": settings[n]} for n, e in STRATEGIES.items()]
         scenarios = [{"name": name, "summary": entry.summary} for name, entry in SCENARIOS.items()]

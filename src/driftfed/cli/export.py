@@ -26,4 +26,6 @@ def export(
     export_stream(scenario, file.expanduser(), seed, truth, overwrite)
     flags = f"--client client --time step --label label --warm-up {scenario.schema.warm_up} --no-scale"
     print(describe_stream(scenario.schema))
-    print(f"Run it with: driftfed run {shlex.quote(str(file))} {flags}{' --drop concept' * truth}")
+    if truth:
+        flags += " --drop concept"
+    print(f"Run it with: driftfed run {shlex.quote(str(file))} {flags}")

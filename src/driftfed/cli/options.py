@@ -5,6 +5,7 @@ Those for tables, images and training are derived from their declarations in `dr
 
 import inspect
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -84,6 +85,12 @@ Sources = Annotated[
         metavar="SOURCE...", show_default=False, help="Table files, images, a scenario's name, or a TOML file."
     ),
 ]
+
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.", show_default=False)]
+LaterFiles = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Tables with the run's columns.", show_default=False)
+]
+OwnModel = Annotated[Text, flag("--model", "MODEL", "The run's model again, if it is your own code.")]
 
 _STRATEGY_HELP = "A name from 'driftfed list', module:Class or file.py:Class; then any :key=value,... Repeatable."
 _DETECTOR_HELP = "Watch the errors with, say, adwin or ddm:drift_threshold=2."

@@ -10,12 +10,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from driftfed.api.results import Results, outcome_of
+from driftfed.api.results import Results
 from driftfed.errors import counted
 from driftfed.report.alarms import alarm_table
 from driftfed.report.conclusion import unstable_training
 from driftfed.report.page import PAGE
 from driftfed.report.tables import TextTable, ranking_table
+from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
 from driftfed.studies.study import Section
 
@@ -45,52 +46,55 @@ def print_table(table: TextTable) -> None:
 
 
 def describe_stream(schema: Schema) -> str:
-    """One line on a stream's size."""
+    """Return one line on a stream's size."""
     sizes = {"row": schema.rows, "client": len(schema.clients), "step": schema.steps, "feature": len(schema.features)}
     counts = ", ".join(counted(count, noun) for noun, count in sizes.items())
     return f"{printable(schema.name)}: {counts}, {len(schema.classes):,} classes"
 
 
 def stream_as_json(schema: Schema) -> dict[str, Any]:
-    """A stream's size."""
+    """Return a stream's size, for ``--json``."""
     sizes = {name: len(getattr(schema, name)) for name in ("clients", "features", "classes")}
     return schema.model_dump(include={"name", "rows", "steps", "unlabelled", "unplaced", "warm_up"}) | sizes
 
 
-def print_results(
-    results: Results, folder: Path, as_json: bool, metric: str | None = None, more: dict[str, Any] | None = None
-) -> None:
-    """The ranked table, the conclusion and where the report is; or one JSON object."""
-    outcome, metric = outcome_of(results), results._metric(metric)
+def _outcome_as_json(outcome: Outcome, metric: str) -> dict[str, Any]:
     manifest = outcome.manifest
-    if as_json:
-        rows = {row["strategy"]: row for row in results.summary(metric).to_dicts()}
-        answer = {
-            "stream": stream_as_json(manifest.stream),
-            "results": [rows[spec.label] for spec in manifest.strategies],
-            "metric": metric,
-            "seeds": manifest.seeds,
-            "baseline": results.baseline(),
-            "conclusion": results.conclusion(metric),
-            "warnings": [*manifest.stream.warnings, *unstable_training(outcome)],
-            "out": str(folder),
-        }
-        if manifest.detector:
-            means = outcome.detection.drop("seed").group_by("strategy", "where", maintain_order=True).mean()
-            answer["detection"] = means.to_dicts()
-        print(json.dumps(answer | (more or {})))
-        return
-    second = "accuracy_stable" if manifest.stream.has_truth else "balanced_accuracy"
-    others = [second if metric == "accuracy" else "accuracy", "worst_client", "models"]
-    print_table(ranking_table(outcome, metric, others if console().width >= 100 else others[:1]))
+    results = Results(outcome)
+    rows = {row["strategy"]: row for row in results.summary(metric).to_dicts()}
+    answer = {
+        "stream": stream_as_json(manifest.stream),
+        "results": [rows[strategy.label] for strategy in manifest.strategies],
+        "metric": metric,
+        "seeds": manifest.seeds,
+        "baseline": results.baseline(),
+        "conclusion": results.conclusion(metric),
+        "warnings": [*manifest.stream.warnings, *unstable_training(outcome)],
+    }
     if manifest.detector:
+        means = outcome.detection.drop("seed").group_by("strategy", "where", maintain_order=True).mean()
+        answer["detection"] = means.to_dicts()
+    return answer
+
+
+def print_outcome(
+    outcome: Outcome, folder: Path, as_json: bool, metric: str | None = None, more: dict[str, Any] | None = None
+) -> None:
+    """Print the ranked table, the conclusion and where the report is; or one JSON object, with ``more`` in it."""
+    metric = outcome.metric(metric)
+    if as_json:
+        print(json.dumps(_outcome_as_json(outcome, metric) | {"out": str(folder)} | (more or {})))
+        return
+    others = [*outcome.task.companion_metrics(metric, outcome.manifest.stream.has_truth), "models"]
+    print_table(ranking_table(outcome, metric, others if console().width >= 100 else others[:1]))
+    if outcome.manifest.detector:
         print_table(alarm_table(outcome))
-    print(textwrap.fill(printable(results.conclusion(metric)), min(console().width, 100)))
+    print(textwrap.fill(printable(Results(outcome).conclusion(metric)), min(console().width, 100)))
     print(f"\nReport: {folder / PAGE}")
 
 
 def print_findings(sections: Iterable[Section], folder: Path) -> None:
-    """A study's tables and claims, and where its page is."""
+    """Print a study's tables and claims, and where its page is."""
     width = min(console().width, 110)
     for section in sections:
         print(f"\n{section.title}\n{textwrap.fill(section.text, width)}\n")

@@ -11,7 +11,7 @@ from driftfed.cli import options as o
 
 
 def new_folder(name: str) -> Path:
-    """``runs/NAME``, with a number after it if that is taken."""
+    """Return ``runs/NAME``, with a number after it if that is taken."""
     stem = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "run"
     paths = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
     return next(path for path in paths if not path.exists())
@@ -20,9 +20,10 @@ def new_folder(name: str) -> Path:
 def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: str | None = None) -> None:
     from driftfed.api.comparison import compare
     from driftfed.api.experiment import resolve
-    from driftfed.cli.printing import describe_stream, print_results
+    from driftfed.api.results import outcome_of
+    from driftfed.cli.printing import describe_stream, print_outcome
     from driftfed.errors import InputError
-    from driftfed.store.folder import check_free
+    from driftfed.store.claims import check_free
 
     if "out" in options:  # before the data is read, which may take a while
         check_free(Path(options["out"]).expanduser(), options["overwrite"], options["resume"])
@@ -33,7 +34,7 @@ def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: s
         options.setdefault("out", new_folder(name or stream.schema.name))
         print(describe_stream(stream.schema))
         results = compare(stream, progress=True, **options)
-    print_results(results, Path(options["out"]).expanduser(), as_json)
+    print_outcome(outcome_of(results), Path(options["out"]).expanduser(), as_json)
 
 
 @o.taking(o.DATA, o.COMPARISON, o.TRAINING, {"out": o.Out, "workers": o.Workers, "ray": o.Ray})

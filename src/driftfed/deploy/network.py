@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,91 +11,122 @@ from driftfed._support.codec import decode, encode
 from driftfed.errors import InputError, listing
 
 log = logging.getLogger("driftfed")
-Shapes = Mapping[str, tuple[int, ...]]
+
+ExpectedShapes = Mapping[str, tuple[int, ...]]  # of each array that a result must hold
 
 
 class Link(Protocol):
-    """A way to pass bytes to nodes. A node that is restarted may come back under another number."""
+    """A transport that passes bytes to nodes. A node that is restarted may come back under another number."""
 
-    def nodes(self) -> list[int]: ...
+    def nodes(self) -> list[int]:
+        """Return the numbers of the nodes that are connected."""
 
     def exchange(self, requests: Mapping[int, bytes]) -> dict[int, bytes]:
-        """The replies that came in time."""
+        """Send each node its request, and return the replies that came in time."""
 
 
-def _fault(result: Any, shapes: Shapes) -> str | None:
+class _SiteError(Exception):
+    """Why a site's reply cannot be used, as a clause for the log."""
+
+
+def _result_of(reply: bytes | None, shapes: ExpectedShapes) -> Any:
+    """Return the result in a reply, if it has finite arrays of these shapes."""
+    if reply is None:
+        raise _SiteError("it did not answer")
+    try:
+        content = decode(reply)
+        if "error" in content:
+            raise _SiteError(content["error"])
+        result = content["result"]
+    except (InputError, KeyError, TypeError):
+        raise _SiteError("its answer is damaged") from None
     for name, shape in shapes.items():
-        value = result.get(name) if isinstance(result, dict) else None
-        if not isinstance(value, np.ndarray) or value.shape != shape:
-            return f"its {name} has the wrong shape"
-        if not np.isfinite(value).all():
-            return f"its {name} is not finite"
-    return None
+        array = result.get(name) if isinstance(result, dict) else None
+        if not isinstance(array, np.ndarray) or array.shape != shape:
+            raise _SiteError(f"its {name} has the wrong shape")
+        if not np.isfinite(array).all():
+            raise _SiteError(f"its {name} is not finite")
+    return result
 
 
 class Network:
-    """The sites by name. One that fails is ``down``, and is not asked again before `revive`."""
+    """The sites, by name.
+
+    A request is a verb, the run's ``context`` and the verb's arguments. A site that fails to answer one is counted as
+    ``unreachable``, and is not asked again before `reconnect`.
+
+    Attributes
+    ----------
+    names
+        The sites that take part. They are fixed by `wait_for_sites`.
+    context
+        What has been settled about the run so far. Every request carries it, since a site keeps nothing.
+    """
 
     def __init__(self, link: Link, quorum: int) -> None:
-        self._link, self._quorum, self._nodes = link, quorum, dict[str, int]()
-        self.run: dict[str, Any] = {}  # what every request carries
-        self.down: set[str] = set()
         self.names: list[str] = []
+        self.unreachable: set[str] = set()
+        self.context: dict[str, Any] = {}
+        self._link = link
+        self._quorum = quorum
+        self._nodes: dict[str, int] = {}  # the node's number, by the site's name
 
-    def gather(self, sites: int, patience: float, sleep: Callable[[float], None] = time.sleep) -> None:
+    def wait_for_sites(self, count: int, seconds: float) -> None:
         """Wait until so many sites have given their names."""
-        deadline = time.monotonic() + patience
-        self._meet()
-        while len(self._nodes) < sites:
+        deadline = time.monotonic() + seconds
+        while True:
+            for name, node in self._new_nodes():
+                if name in self._nodes:
+                    raise InputError(f"Two sites are named {name!r}. Give each its own name in --node-config.")
+                self._nodes[name] = node
+            if len(self._nodes) >= count:
+                break
             if time.monotonic() > deadline:
-                raise InputError(f"{len(self._nodes)} of the {sites} sites answered: {listing(self._nodes) or 'none'}.")
-            sleep(1)
-            self._meet()
+                raise InputError(f"{len(self._nodes)} of the {count} sites answered: {listing(self._nodes) or 'none'}.")
+            time.sleep(1)
         self.names = list(self._nodes)
 
-    def revive(self) -> None:
-        """Try every site again, under its new number if it was restarted."""
-        if self.down:
-            self._meet()
-        self.down = set(self.names) - {name for name, node in self._nodes.items() if node in self._link.nodes()}
-
-    def _meet(self) -> None:
-        strangers = set(self._link.nodes()) - set(self._nodes.values())
-        replies = self._link.exchange(dict.fromkeys(strangers, encode(("name", {}, {})))) if strangers else {}
-        for node, reply in sorted(replies.items()):
-            name = str(decode(reply).get("result"))
-            if name in self._nodes and name not in self.down and not self.names:
-                raise InputError(f"Two sites are named {name!r}. Give each its own name in --node-config.")
-            if not self.names or name in self.down:
-                self._nodes[name] = node
+    def reconnect(self) -> None:
+        """Give every site that is connected another chance, under its new number if it was restarted."""
+        connected = set(self._link.nodes())
+        missing = self.unreachable | {name for name, node in self._nodes.items() if node not in connected}
+        if missing:
+            self._nodes.update((name, node) for name, node in self._new_nodes() if name in missing)
+            connected = set(self._link.nodes())
+        self.unreachable = {name for name, node in self._nodes.items() if node not in connected}
+        for name in sorted(self.unreachable):
+            log.warning("The site %s is left out of this step: it is not connected.", name)
 
     def ask(
-        self, verb: str, arguments: Mapping[str, Any], shapes: Mapping[str, Shapes] | None = None
+        self, verb: str, arguments: Mapping[str, Any], shapes: Mapping[str, ExpectedShapes] | None = None
     ) -> dict[str, Any]:
-        """Each site's result, if it came in time with arrays of these shapes that are finite."""
-        asked = {name: self._nodes[name] for name in arguments if name not in self.down}
-        requests = {node: encode((verb, self.run, arguments[name])) for name, node in asked.items()}
-        replies, results = self._link.exchange(requests) if requests else {}, {}
-        for name, node in asked.items():
+        """Send each named site its own arguments, and return the results that are sound, by name."""
+        nodes = {name: self._nodes[name] for name in arguments if name not in self.unreachable}
+        requests = {node: encode((verb, self.context, arguments[name])) for name, node in nodes.items()}
+        replies = self._link.exchange(requests) if requests else {}
+        results = {}
+        for name, node in nodes.items():
             try:
-                reply = decode(replies[node]) if node in replies else {"error": "it did not answer"}
-                fault = reply.get("error") or _fault(reply["result"], shapes[name] if shapes else {})
-            except (InputError, AttributeError, KeyError):
-                fault = "its answer is damaged"
-            if fault:
-                log.warning("The site %s is left out of %s: %s.", name, verb, fault)
-                self.down.add(name)
-            else:
-                results[name] = reply["result"]
-        if len(self.names) - len(self.down) < self._quorum:
+                results[name] = _result_of(replies.get(node), shapes[name] if shapes else {})
+            except _SiteError as reason:
+                log.warning("The site %s is left out of %s: %s.", name, verb, reason)
+                self.unreachable.add(name)
+        if len(self.names) - len(self.unreachable) < self._quorum:
             raise InputError(
-                f"Fewer than the quorum of {self._quorum} sites are left, without {listing(sorted(self.down))}."
+                f"Fewer than the quorum of {self._quorum} sites are left, without {listing(sorted(self.unreachable))}."
             )
         return results
 
     def ask_all(self, verb: str, **arguments: Any) -> dict[str, Any]:
-        """As `ask`, where every site must answer."""
+        """Send every site the same arguments, and refuse to go on unless all answer."""
         results = self.ask(verb, dict.fromkeys(self.names, arguments))
-        if self.down:
-            raise InputError(f"The sites must all agree on the encoding, but {listing(sorted(self.down))} could not.")
+        if self.unreachable:
+            failed = listing(sorted(self.unreachable))
+            raise InputError(f"The sites must all agree on the encoding, but {failed} could not.")
         return results
+
+    def _new_nodes(self) -> list[tuple[str, int]]:
+        """Ask the nodes that are not known yet for their names, and return each name with its node."""
+        unknown = set(self._link.nodes()) - set(self._nodes.values())
+        replies = self._link.exchange(dict.fromkeys(unknown, encode(("name", {}, {})))) if unknown else {}
+        return [(str(decode(reply).get("result")), node) for node, reply in sorted(replies.items())]

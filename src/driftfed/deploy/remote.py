@@ -1,143 +1,189 @@
-"""The federation's verbs, answered by real sites in place of the simulator."""
+"""The backend whose clients are real sites. Each request goes to the `Simulator` that a site runs on its own cells."""
 
-import copy
-import itertools
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Flags, Ints, bounds_of, rows_of
 from driftfed.deploy.network import Network
-from driftfed.federation import Cells, Evaluation, Summary
-from driftfed.federation.assignment import Mixtures
+from driftfed.federation import Cells, Evaluation, Job, Summary
+from driftfed.federation.backend import ClientLostError, Rounds, Scored
 from driftfed.federation.memory import Memory
-from driftfed.federation.simulator import Rounds, Wanted
-from driftfed.models.trainer import Arrays, Trained, Trainer
-from driftfed.streams.schema import Schema
+from driftfed.federation.mixtures import Mixtures, renumbered
+from driftfed.models.averaging import average
+from driftfed.models.model import Model, Weights
+from driftfed.models.trainer import Arrays, Trained
+from driftfed.options.training import Training
+from driftfed.streams.steps import Step
+from driftfed.tasks.base import Axis, Extras, Shapes, Statistics
+
+CellsBySite = Mapping[str, Ints]  # the positions, in some list of cells, of each site's own
 
 
-class SiteLostError(Exception):
-    """A site did not answer a question that a decision rests on. The step is done again without it."""
+class RemoteBackend:
+    """Real sites as a `Backend`. The server's model gives only the layout of the weights, and never sees a sample."""
+
+    def __init__(self, network: Network, model: Model, training: Training) -> None:
+        self.model = model
+        self.memory = Memory(0, training)
+        self.client_state: dict[int, Arrays] = {}  # the sites keep their own
+        self._network = network
+        # A site keeps its optimisers for as long as this token stays the same.
+        self._optimizer_token = secrets.token_hex(8)
+
+    def begin_step(self) -> None:
+        self._network.reconnect()
+
+    def reachable(self) -> Flags:
+        return np.array([name not in self._network.unreachable for name in self.memory.positions], np.bool_)
+
+    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool) -> Scored:
+        def arguments(cells: Ints) -> dict[str, Any]:
+            return {"step": step.index, "errors": errors, **_models_for(cells, pool, [mixtures])}
+
+        shapes = self.model.task.score_shapes(errors)
+        by_site = {name: np.array([cell]) for cell, name in enumerate(step.clients)}
+        results = self._ask("score", by_site, step.sizes, shapes, arguments)
+        answered = np.isin(step.clients, list(results))
+        by_answering_site = {name: np.array([cell]) for cell, name in enumerate(results)}
+        return Scored(answered, _combined(results, by_answering_site, step.sizes[answered], shapes))
+
+    def receive(self, step: Step) -> bool:
+        """Note which cells the sites now hold. A site holds its cell even if it cannot be reached."""
+        return self.memory.receive(step)
+
+    def count_targets(self, cells: Cells) -> Ints:
+        return self._gather("count_targets", cells, {"counts": (self.model.task.outputs,)})["counts"]
+
+    def summarise(self, cells: Cells) -> Summary:
+        by_feature = (Axis.CELLS, self.model.features)
+        shapes = self.model.task.summary_shapes() | {"sums": by_feature, "squares": by_feature}
+        return Summary(**self._gather("summarise", cells, shapes))
+
+    def evaluate(self, pool: Weights, predictors: Sequence[Mixtures], cells: Cells, extras: Extras) -> Evaluation:
+        def arguments(positions: Ints) -> dict[str, Any]:
+            return {"extras": extras, **_models_for(positions, pool, predictors)}
+
+        shapes = self.model.task.evaluation_shapes(len(predictors), extras)
+        return Evaluation(**self._gather("evaluate", cells, shapes, arguments))
+
+    def train(self, rounds: Rounds) -> Trained:
+        """Make one exchange for each round. The average goes on without a site that fails."""
+        local_jobs = rounds.local_jobs
+        averaged = np.array([job.weights for job in rounds.jobs], np.float32)
+        local = np.zeros((len(local_jobs.jobs), self.model.size), np.float32)
+        updates = np.zeros(len(local), np.int64)
+        replies: list[Arrays] = [{} for _ in local]
+        all_by_site = self._by_site(local_jobs.clients)
+        for round_index, active in enumerate(rounds.active):
+            by_site = {name: chosen[active[chosen]] for name, chosen in all_by_site.items() if active[chosen].any()}
+            arguments = {name: self._round(rounds, round_index, averaged, chosen) for name, chosen in by_site.items()}
+            shapes = {
+                name: {"weights": (len(chosen), self.model.size), "updates": (len(chosen),)}
+                for name, chosen in by_site.items()
+            }
+            results = self._network.ask("train", arguments, shapes)
+            for name, chosen in by_site.items():
+                if name not in results:
+                    active[chosen] = False
+                    continue
+                local[chosen] = results[name]["weights"]
+                updates[chosen] += results[name]["updates"]
+                for position, reply in zip(chosen.tolist(), results[name].get("replies", ()), strict=False):
+                    replies[position] = reply
+            average(averaged, local, local_jobs.job_bounds, local_jobs.shares, active)
+        return Trained(averaged, local, updates, replies if any(replies) else [])
+
+    def reset_optimizers(self) -> None:
+        self._optimizer_token = secrets.token_hex(8)
+
+    def _by_site(self, clients: Ints) -> CellsBySite:
+        """Return where each site occurs among these clients."""
+        names = list(self.memory.positions)
+        return {names[client]: np.flatnonzero(clients == client) for client in np.unique(clients).tolist()}
+
+    def _ask(
+        self, verb: str, by_site: CellsBySite, sizes: Ints, shapes: Shapes, arguments: Callable[[Ints], dict[str, Any]]
+    ) -> dict[str, Statistics]:
+        """Ask each site for the statistics of its cells. ``sizes`` are those of all the cells."""
+        requests = {name: arguments(cells) for name, cells in by_site.items()}
+        expected = {name: _sized(shapes, sizes[cells]) for name, cells in by_site.items()}
+        return self._network.ask(verb, requests, expected)
+
+    def _gather(
+        self, verb: str, cells: Cells, shapes: Shapes, more_arguments: Callable[[Ints], dict[str, Any]] = lambda _: {}
+    ) -> Statistics:
+        """Return the statistics of cells that are in memory. The strategy needs all of them."""
+
+        def arguments(positions: Ints) -> dict[str, Any]:
+            return {"step": self.memory.step, "cells": _as_seen_at_site(cells[positions]), **more_arguments(positions)}
+
+        by_site = self._by_site(cells.client)
+        results = self._ask(verb, by_site, cells.samples, shapes, arguments)
+        if len(results) < len(by_site):
+            raise ClientLostError
+        return _combined(results, by_site, cells.samples, shapes)
+
+    def _round(self, rounds: Rounds, round_index: int, weights: Weights, chosen: Ints) -> dict[str, Any]:
+        """Return the arguments with which a site does these local jobs in one round."""
+        jobs = rounds.local_jobs.jobs[chosen]
+        return {
+            "step": self.memory.step,
+            "jobs": [_job_at_site(rounds, local_job, weights) for local_job in chosen.tolist()],
+            "settings": [dict(rounds.settings[job]) for job in jobs],
+            "round_numbers": rounds.first_round[jobs] + round_index,
+            "loss_weights": rounds.loss_weights,
+            "optimizer_token": self._optimizer_token,
+        }
 
 
-def own_part(pool: Floats, predictors: Sequence[Mixtures], rows: Any) -> tuple[Floats, list[tuple[Any, ...]]]:
-    """Only the models that these cells use, and their mixtures renumbered to match."""
-    used = np.setdiff1d(np.concatenate([[-1], *(own.members[rows].ravel() for own in predictors)]), [-1])
-    members = [np.where(own.members[rows] >= 0, np.searchsorted(used, own.members[rows]), -1) for own in predictors]
-    return pool[used], [(own, each.weights[rows], each.vote) for own, each in zip(members, predictors, strict=True)]
-
-
-def _as_own(cells: Cells) -> Cells:
+def _as_seen_at_site(cells: Cells) -> Cells:
+    """Renumber one site's cells. In its own memory, a site is client 0."""
     return Cells(cells.step, np.zeros_like(cells.client), cells.samples)
 
 
-class Remote:
-    """``memory`` lists the cells of the sites that are up, and holds no samples. The trainer only gives the layout."""
+def _job_at_site(rounds: Rounds, local_job: int, weights: Weights) -> Job:
+    """Return a job that has only one site's cells, and starts from the weights of this round."""
+    local_jobs = rounds.local_jobs
+    job = local_jobs.jobs[local_job]
+    cells = slice(local_jobs.cell_bounds[local_job], local_jobs.cell_bounds[local_job + 1])
+    return replace(
+        rounds.jobs[job],
+        weights=weights[job],
+        cells=_as_seen_at_site(local_jobs.cells[cells]),
+        cell_weights=local_jobs.cell_weights[cells] if local_jobs.is_weighted[local_job] else None,
+        client_weights=None,
+    )
 
-    def __init__(self, network: Network, schema: Schema, trainer: Trainer, memory: Memory) -> None:
-        self._network, self._schema, self.trainer, self._names = network, schema, trainer, list(memory.positions)
-        self.memory, self._attempt = copy.copy(memory), secrets.token_hex(8)
-        self.held = memory.cells
-        self.reachable = np.array([name not in network.down for name in self._names], np.bool_)
-        self.memory.cells = memory.cells[self.reachable[memory.cells.client]]
 
-    def _gathered(
-        self, verb: str, cells: Cells, shapes: dict[str, tuple[int | None, ...]], more: Any
-    ) -> dict[str, Any]:
-        """Ask each site about its cells, and join the answers along the axis that is None."""
-        places = {
-            self._names[client]: np.flatnonzero(cells.client == client) for client in np.unique(cells.client).tolist()
-        }
-        rows = {name: rows_of(bounds_of(cells.samples)[own], cells.samples[own]) for name, own in places.items()}
+def _models_for(cells: Ints, pool: Weights, predictors: Sequence[Mixtures]) -> dict[str, Any]:
+    """Return these cells' mixtures with just the models that they use, so that a site is sent no others."""
+    used, predictors = renumbered([each.of_cells(cells) for each in predictors], len(pool))
+    return {"pool": pool[used], "predictors": predictors}
 
-        def index(site: str, key: str) -> Ints:
-            return rows[site] if key == "errors" else places[site]
 
-        def shaped(key: str, length: int) -> tuple[int, ...]:
-            return tuple(length if size is None else size for size in shapes[key])
+def _sized(shapes: Shapes, sizes: Ints) -> dict[str, tuple[int, ...]]:
+    """Return the shapes that the statistics have for cells of these sizes."""
+    lengths = {Axis.CELLS: len(sizes), Axis.SAMPLES: int(sizes.sum())}
+    return {
+        name: tuple(lengths[axis] if isinstance(axis, Axis) else axis for axis in shape)
+        for name, shape in shapes.items()
+    }
 
-        arguments = {
-            name: {"step": self.memory.step, "cells": _as_own(cells[own]), **more(own)} for name, own in places.items()
-        }
-        answers = self._network.ask(
-            verb, arguments, {s: {key: shaped(key, len(index(s, key))) for key in shapes} for s in places}
-        )
-        if len(answers) < len(places):
-            raise SiteLostError
-        joined = {}
-        for key, shape in shapes.items():
-            kind = next((answer[key].dtype for answer in answers.values()), np.int64)
-            joined[key] = np.zeros(shaped(key, int(cells.samples.sum()) if key == "errors" else len(cells)), kind)
-            for site, answer in answers.items():
-                joined[key][(slice(None),) * shape.index(None) + (index(site, key),)] = answer[key]
-        return joined
 
-    def summarise(self, cells: Cells) -> Summary:
-        width, classes = len(self._schema.features), len(self._schema.classes)
-        shapes: dict[str, Any] = {"class_counts": (None, classes), "sums": (None, width), "squares": (None, width)}
-        return Summary(**self._gathered("summarise", cells, shapes, lambda _: {}))
-
-    def evaluate(self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, wanted: Wanted) -> Evaluation:
-        count, classes = len(predictors), len(self._schema.classes)
-        shapes: dict[str, Any] = {"samples": (None,)} | dict.fromkeys(
-            ("correct", "log_loss", "brier", "miss"), (count, None)
-        )
-        optional = {"confusion": (count, None, classes, classes), "wins": (count, count, None), "errors": (count, None)}
-        shapes |= dict(itertools.compress((optional | {"products": (count, count, None)}).items(), wanted))
-
-        def more(own: Ints) -> dict[str, Any]:
-            return dict(zip(("pool", "predictors"), own_part(pool, predictors, own), strict=True), wanted=tuple(wanted))
-
-        return Evaluation(**self._gathered("evaluate", cells, shapes, more))
-
-    def train(self, rounds: Rounds) -> Trained:
-        """One exchange for each round. A site that fails in one is marked as not active in it."""
-        tasks, weights = rounds.tasks, np.array([job.weights for job in rounds.jobs], np.float32)
-        local, updates = np.zeros((len(tasks.jobs), weights.shape[1]), np.float32), np.zeros(len(tasks.jobs), np.int64)
-        replies: list[Arrays] = [{} for _ in tasks.jobs]
-        for number, active in enumerate(rounds.active):
-            own = {
-                self._names[c]: np.flatnonzero(active & (tasks.clients == c))
-                for c in np.unique(tasks.clients[active]).tolist()
-            }
-            arguments = {name: self._round(rounds, number, weights, mine) for name, mine in own.items()}
-            shapes = {
-                name: {"weights": (len(mine), weights.shape[1]), "updates": (len(mine),)} for name, mine in own.items()
-            }
-            answers = self._network.ask("train", arguments, shapes)
-            for name, mine in own.items():
-                active[mine] = name in answers
-                if name in answers:
-                    local[mine], updates[mine] = answers[name]["weights"], updates[mine] + answers[name]["updates"]
-                    for task, reply in zip(mine.tolist(), answers[name].get("replies", ()), strict=False):
-                        replies[task] = reply
-            for job, (start, stop) in enumerate(itertools.pairwise(tasks.task_bounds)):
-                if (shares := (tasks.shares * active)[start:stop]).any():
-                    weights[job] = (shares[:, None] * local[start:stop]).sum(axis=0) / shares.sum()
-        return Trained(weights, local, updates, replies if any(replies) else [])
-
-    def _round(self, rounds: Rounds, number: int, weights: Floats, mine: Ints) -> dict[str, Any]:
-        tasks, jobs = rounds.tasks, []
-        for task in mine.tolist():
-            cells = slice(*tasks.cell_bounds[task : task + 2])
-            own = {
-                "cells": _as_own(tasks.cells[cells]),
-                "cell_weights": tasks.cell_weights[cells] if tasks.weighted[task] else None,
-            }
-            jobs.append(
-                replace(rounds.jobs[tasks.jobs[task]], weights=weights[tasks.jobs[task]], client_weights=None, **own)
-            )
-        settings, done = (
-            [dict(rounds.settings[job]) for job in tasks.jobs[mine]],
-            rounds.first_round[tasks.jobs[mine]] + number,
-        )
-        return {
-            "step": self.memory.step,
-            "attempt": self._attempt,
-            "jobs": jobs,
-            "settings": settings,
-            "rounds_done": done,
-        }
+def _combined(results: Mapping[str, Statistics], by_site: CellsBySite, sizes: Ints, shapes: Shapes) -> Statistics:
+    """Put the sites' statistics side by side along their axis of cells or samples. Sum those that have neither."""
+    starts = bounds_of(sizes)
+    combined = {}
+    for name, shape in _sized(shapes, sizes).items():
+        kind = next((result[name].dtype for result in results.values()), np.int64)
+        combined[name] = np.zeros(shape, kind)
+        for site, result in results.items():
+            cells = by_site[site]
+            places = {Axis.CELLS: cells, Axis.SAMPLES: rows_of(starts[cells], sizes[cells])}
+            index = tuple(places[axis] if isinstance(axis, Axis) else slice(None) for axis in shapes[name])
+            combined[name][index] += result[name]
+    return combined

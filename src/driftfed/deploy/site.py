@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import bounds_of
 from driftfed._support.codec import decode, encode
+from driftfed.engine.run import Run
 from driftfed.errors import InputError
-from driftfed.federation.assignment import Mixtures
-from driftfed.federation.simulator import Rounds, Simulator, Wanted, mixture_probabilities
-from driftfed.federation.tally import BINS, add_counts, tally
-from driftfed.federation.tasks import split
+from driftfed.federation.backend import Rounds
+from driftfed.federation.local_jobs import split_by_client
+from driftfed.federation.mixtures import Mixtures
+from driftfed.federation.simulator import Simulator
 from driftfed.models.architectures import parse_model
-from driftfed.models.building import build_trainer
 from driftfed.options.training import LocalTraining, Training
-from driftfed.strategies.base import own_update
 from driftfed.strategies.catalogue import from_spec
 from driftfed.streams.scaling import moments_of
 from driftfed.streams.schema import Schema
@@ -62,50 +60,68 @@ class _Site:
             TableStream.of_rows(schema, rows.filter(rows["step"] < schema.steps)),
             Training(**self._run["training"]),
         )
-        update = own_update(from_spec(self._run["strategy"], stream))
-        simulator = Simulator(
-            schema, build_trainer(parse_model(self._run["model"]), schema, None, update), training, self._run["seed"]
+        run = Run(
+            stream,
+            from_spec(self._run["strategy"], stream),
+            "",
+            parse_model(self._run["model"]),
+            training,
+            self._run["seed"],
         )
+        simulator = run.simulator()
         for _, own in zip(range(step + training.label_delay + 1), stream.iter_steps(0), strict=False):
             simulator.memory.receive(own)
         simulator.memory.step = step
         return stream, simulator
 
-    def score(self, step: int, pool: Any, mixture: tuple[Any, ...]) -> dict[str, Any]:
+    def score(self, step: int, pool: Any, predictors: list[Mixtures], errors: bool) -> dict[str, Any]:
         stream, simulator = self._opened(-1)
-        cell, classes = next(stream.iter_steps(0, step)), len(stream.schema.classes)
-        bounds, rows = bounds_of(cell.sizes), np.arange(len(cell.y))
-        chances = mixture_probabilities(simulator.trainer, pool, Mixtures(*mixture), cell.x, rows, bounds)
-        scored, confusion, bins = (
-            tally(chances, cell.y, bounds),
-            np.zeros((classes,) * 2, np.int64),
-            np.zeros((classes, 2, BINS), np.int64),
-        )
-        add_counts(chances, cell.y, scored.predicted, confusion, bins)
-        return {"confusion": confusion, "bins": bins, "log_loss": scored.log_loss}
+        return simulator.score(next(stream.iter_steps(0, step)), pool, predictors[0], errors).statistics
+
+    def count_targets(self, step: int, cells: Any) -> dict[str, Any]:
+        return {"counts": self._opened(step)[1].count_targets(cells)}
 
     def summarise(self, step: int, cells: Any) -> dict[str, Any]:
         return vars(self._opened(step)[1].summarise(cells))
 
-    def evaluate(
-        self, step: int, pool: Any, predictors: list[Any], cells: Any, wanted: tuple[bool, ...]
-    ) -> dict[str, Any]:
-        found = self._opened(step)[1].evaluate(pool, [Mixtures(*own) for own in predictors], cells, Wanted(*wanted))
+    def evaluate(self, step: int, pool: Any, predictors: list[Any], cells: Any, extras: Any) -> dict[str, Any]:
+        found = self._opened(step)[1].evaluate(pool, predictors, cells, extras)
         return {name: value for name, value in vars(found).items() if value is not None}
 
-    def train(self, step: int, attempt: str, jobs: list[Any], settings: list[Any], rounds_done: Any) -> dict[str, Any]:
-        """One round. The optimisers' state lasts for as long as ``attempt`` stays the same."""
+    def train(
+        self,
+        step: int,
+        jobs: list[Any],
+        settings: list[Any],
+        round_numbers: Any,
+        loss_weights: Any,
+        optimizer_token: str,
+    ) -> dict[str, Any]:
         simulator = self._opened(step)[1]
-        simulator.trainer.kept = self.kept.get("kept", {})
-        if self.kept.get("attempt") == attempt:
-            simulator.trainer.resume(self.kept["optimizers"])
-        tasks, local = split(jobs, 1), [LocalTraining(**own) for own in settings]
-        trained = simulator.train(Rounds(tasks, np.ones((1, len(jobs)), np.bool_), jobs, local, rounds_done, True))
-        self.kept |= {"attempt": attempt, "optimizers": simulator.trainer.optimizers(), "kept": simulator.trainer.kept}
+        simulator.client_state = self.kept.get("kept", {})
+        if self.kept.get("attempt") == optimizer_token:
+            simulator.trainer.load_optimizer_state(self.kept["optimizers"])
+        local = [LocalTraining(**own) for own in settings]
+        trained = simulator.train(
+            Rounds(
+                jobs,
+                local,
+                round_numbers,
+                split_by_client(jobs, 1),
+                np.ones((1, len(jobs)), np.bool_),
+                loss_weights,
+                True,
+            )
+        )
+        self.kept |= {
+            "attempt": optimizer_token,
+            "optimizers": simulator.trainer.optimizer_state(),
+            "kept": simulator.client_state,
+        }
         return {"weights": trained.local, "updates": trained.updates, "replies": trained.replies}
 
 
-VERBS = ("name", "describe", "sizes", "moments", "score", "summarise", "evaluate", "train")
+VERBS = ("name", "describe", "sizes", "moments", "score", "count_targets", "summarise", "evaluate", "train")
 
 
 def answer(request: bytes, path: str, name: str, kept: bytes | None) -> tuple[bytes, bytes]:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from driftfed._support.codec import decode, encode
-from driftfed.engine.loop import Checkpoint, Loop, Run
-from driftfed.engine.record import frames
+from driftfed._support.user_code import temporary_search_path
+from driftfed.engine.loop import Loop
+from driftfed.engine.record import tables_of
+from driftfed.engine.run import Checkpoint, Run
 from driftfed.errors import unknown
 from driftfed.federation import Federation
 from driftfed.models import MLP
@@ -52,30 +54,30 @@ def _copied(value: Any) -> Any:
 
 
 def _run(make: Maker, absences: Iterable[Absence] = (), samples: Any = 60) -> Run:
-    """Four clients, of which two drift, one of them there and back."""
+    """Return a run with four clients, of which two drift, one of them there and back."""
     changes = [Change(3, 1, ("0", "1")), Change(7, 0, ("0",))]
     stream = Scenario([Hyperplane(0), Hyperplane(170)], Schedule(4, _STEPS, changes, list(absences)), samples=samples)
     strategy = make(stream)
     return Run(stream, strategy, label_of(strategy, stream), MLP(4), _TRAINING, seed=0)
 
 
-def _finished(loop: Loop, run: Run) -> Checkpoint:
-    for step in run.stream.iter_steps(run.seed, loop.steps):
+def _finished(run: Run, wrap: Callable[[Federation], Any] = lambda federation: federation) -> Checkpoint:
+    loop = Loop(run, run.simulator(), wrap)
+    for step in run.stream.iter_steps(run.seed):
         loop.advance(step)
     return loop.checkpoint()
 
 
 def _require_same(first: Checkpoint, second: Checkpoint, cause: str) -> None:
-    pools = first.state.pool, second.state.pool
-    same_pool = list(pools[0]) == list(pools[1]) and all(
-        np.array_equal(pools[0][key], pools[1][key]) for key in pools[0]
-    )
+    pool = first.state.pool
+    other_pool = second.state.pool
+    same_pool = list(pool) == list(other_pool) and all(np.array_equal(pool[key], other_pool[key]) for key in pool)
     if not same_pool or not np.array_equal(first.record["rows"]["scores"], second.record["rows"]["scores"]):
         raise AssertionError(cause)
 
 
 def _require_served(run: Run, client: str) -> None:
-    scores = frames(_finished(Loop(run), run).record, run.stream.schema)["scores"].filter(client=client)
+    scores = tables_of(_finished(run).record, run.stream.schema)["scores"].filter(client=client)
     if not np.isfinite(scores["log_loss"].to_numpy()).all():
         raise AssertionError(f"the client {client!r} was given predictions that are not finite")
 
@@ -83,20 +85,26 @@ def _require_served(run: Run, client: str) -> None:
 def _determinism(make: Maker) -> None:
     run = _run(make)
     cause = "two runs with one seed differ. Keep nothing on the strategy, and draw only from federation.rng"
-    _require_same(_finished(Loop(run), run), _finished(Loop(run), run), cause)
+    _require_same(_finished(run), _finished(run), cause)
 
 
 def _saving(make: Maker) -> None:
     run = _run(make)
-    loop = Loop(replace(run, strategy=make(run.stream)))
+
+    def new_loop() -> Loop:
+        fresh = replace(run, strategy=make(run.stream))
+        return Loop(fresh, fresh.simulator())
+
+    loop = new_loop()
     for step in run.stream.iter_steps(run.seed):
         loop.advance(step)
-        saved, memory = _copied(loop.checkpoint()), _copied(loop.memory.snapshot())
-        loop = Loop(replace(run, strategy=make(run.stream)))
-        loop.restore(saved)
-        loop.memory.restore(memory)
+        checkpoint = _copied(loop.checkpoint())
+        memory = _copied(loop.backend.memory.snapshot())
+        loop = new_loop()
+        loop.restore(checkpoint)
+        loop.backend.memory.restore(memory)
     cause = "a run that is saved and loaded at every step ends differently. Keep all that it remembers in the State"
-    _require_same(_finished(Loop(run), run), loop.checkpoint(), cause)
+    _require_same(_finished(run), loop.checkpoint(), cause)
 
 
 def _empty_cells(make: Maker) -> None:
@@ -116,15 +124,20 @@ def _partial_participation(make: Maker) -> None:
 def _through_bytes(make: Maker) -> None:
     run = _run(make)
     cause = "its results change when calls to the federation are copied. Do not rely on shared arrays or identity"
-    _require_same(_finished(Loop(run), run), _finished(Loop(run, _ThroughBytes), run), cause)
+    _require_same(_finished(run), _finished(run, _ThroughBytes), cause)
 
 
 CHECKS = {
-    check.__name__[1:]: check
-    for check in (_determinism, _saving, _empty_cells, _late_joiner, _partial_participation, _through_bytes)
+    "determinism": _determinism,
+    "saving": _saving,
+    "empty_cells": _empty_cells,
+    "late_joiner": _late_joiner,
+    "partial_participation": _partial_participation,
+    "through_bytes": _through_bytes,
 }
 
 
+@temporary_search_path()
 def check_strategy(strategy: Strategy | str, checks: Iterable[str] | None = None) -> list[str]:
     """Try a strategy on what real runs bring, and return the names of the checks that it passed.
 
@@ -158,7 +171,9 @@ def check_strategy(strategy: Strategy | str, checks: Iterable[str] | None = None
         return from_spec(pristine, stream) if isinstance(pristine, str) else copy.deepcopy(pristine)
 
     label = _run(make).label
-    names = list(CHECKS) if checks is None else [checks] if isinstance(checks, str) else list(checks)
+    if checks is None:
+        checks = CHECKS
+    names = [checks] if isinstance(checks, str) else list(checks)
     failures: dict[str, Exception] = {}
     for name in names:
         if name not in CHECKS:

@@ -1,53 +1,111 @@
-"""Carrying out runs on an existing Ray cluster."""
+"""Executing runs on a Ray cluster that is already running."""
 
 import os
-from collections.abc import Callable, Sequence
+import socket
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from driftfed.engine.loop import Checkpoint, Run
+import numba
+
+from driftfed._support.codec import encode
+from driftfed._support.files import write_file
+from driftfed.engine.execution import Progress, execute, saved_checkpoint
+from driftfed.engine.run import Checkpoint, Run
 from driftfed.errors import InputError
 
 RETRIES = 5  # of a run whose worker is lost
+_CONNECT_SECONDS = 5
 
 
-def _work(position: int, runs: Sequence[Run]) -> Checkpoint:
-    import numba
+def execute_on_ray(
+    runs: Sequence[Run], paths: Sequence[Path | None], address: str, progress: Progress
+) -> list[Checkpoint]:
+    """Do the runs that are not finished yet. Each one's checkpoint is written here as it ends."""
+    done: dict[int, Checkpoint] = {}
+    for position, (run, path) in enumerate(zip(runs, paths, strict=True)):
+        saved = saved_checkpoint(path)
+        if saved and saved.steps == run.stream.schema.steps:
+            done[position] = saved
+    unfinished = {position: run for position, run in enumerate(runs) if position not in done}
+    if unfinished:
+        with _connected(address) as ray, closing(_results(ray, unfinished)) as results:
+            for position, checkpoint in results:
+                done[position] = checkpoint
+                if path := paths[position]:
+                    write_file(path, encode(checkpoint))
+                progress(position, checkpoint.steps)
+    return [done[position] for position in range(len(runs))]
 
-    from driftfed.engine.sweep import execute
 
-    numba.set_num_threads(1)
-    return execute(runs[position])
+def _check_listening(address: str) -> None:
+    """Refuse an address at which nothing listens. Ray itself would go on trying it for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(f"--ray takes the HOST:PORT of a running cluster, or auto, not {address!r}.")
+    try:
+        socket.create_connection((host, port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(f"Cannot reach a Ray cluster at {address}: {error.strerror or error}.") from None
 
 
-def on_ray(runs: Sequence[Run], address: str, finished: Callable[[int, Checkpoint], None]) -> None:
-    """Send the runs and their streams once, and report each run as it ends."""
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """Give the module ``ray``, connected. A connection that the user has already made is used, and left open."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
     except ImportError:
         raise InputError("--ray needs Ray. Install driftfed with its extra: pip install 'driftfed[ray]'.") from None
-    if ":" not in address and address != "auto":
-        raise InputError(f"--ray takes the HOST:PORT of a running cluster, or auto, not {address!r}.")
-    if ours := not ray.is_initialized():
-        try:
-            ray.init(address, log_to_driver=False, logging_level="ERROR")
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise InputError(f"Cannot reach a Ray cluster at {address}: {error}") from None
-    pending: dict[Any, int] = {}
+    if ray.is_initialized():
+        yield ray
+        return
+    if address != "auto":
+        _check_listening(address)
     try:
-        parcel, work = (
-            ray.put(list(runs)),
-            ray.remote(num_cpus=1, max_retries=RETRIES, scheduling_strategy="SPREAD")(_work),
-        )
-        pending = {work.remote(position, parcel): position for position in range(len(runs))}
-        while pending:
-            (done,), _ = ray.wait(list(pending))
-            try:
-                finished(pending.pop(done), ray.get(done))
-            except ray.exceptions.RayTaskError as error:
-                raise (error.cause if isinstance(error.cause, InputError) else error) from None
+        ray.init(address, log_to_driver=False, logging_level="ERROR")
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot reach a Ray cluster at {address}: {error}") from None
+    try:
+        yield ray
     finally:
-        for task in pending:
-            ray.cancel(task)
-        if ours:
-            ray.shutdown()
+        ray.shutdown()
+
+
+def _results(ray: Any, runs: dict[int, Run]) -> Generator[tuple[int, Checkpoint], None, None]:
+    """Send the runs and their streams once, and yield each run's position and checkpoint as it ends."""
+    payload = ray.put(runs)
+    remote = ray.remote(num_cpus=1, max_retries=RETRIES, scheduling_strategy="SPREAD")(_execute_remotely)
+    pending = {remote.remote(position, payload): position for position in runs}
+    try:
+        while pending:
+            (reference,), _ = ray.wait(list(pending))
+            position = pending.pop(reference)
+            yield position, _result(ray, reference, runs[position])
+    finally:
+        for reference in pending:
+            ray.cancel(reference)
+
+
+def _result(ray: Any, reference: Any, run: Run) -> Checkpoint:
+    errors = ray.exceptions
+    try:
+        return ray.get(reference)
+    except errors.RayTaskError as error:
+        raise (error.cause if isinstance(error.cause, InputError) else error) from None
+    except (errors.WorkerCrashedError, errors.NodeDiedError, errors.OutOfMemoryError):
+        raise InputError(
+            f"{run.label}, seed {run.seed}: its Ray worker kept dying. A lack of memory is the usual cause, and the "
+            "cluster's logs have the details. Finished runs are kept in --out, and --resume goes on from them."
+        ) from None
+
+
+def _execute_remotely(position: int, runs: dict[int, Run]) -> Checkpoint:
+    numba.set_num_threads(1)
+    return execute(runs[position])

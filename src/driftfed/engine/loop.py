@@ -1,143 +1,120 @@
-"""The one loop: score the new cells, let them into memory, and let the strategy act."""
+"""The one test-then-train loop: score the new cells, let them into memory, and let the strategy act."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints, bounds_of
-from driftfed._support.codec import plain
-from driftfed.detectors import Detector
-from driftfed.engine.monitoring import Watches
+from driftfed.engine.monitoring import Monitors
 from driftfed.engine.record import Record
+from driftfed.engine.run import Checkpoint, Run
 from driftfed.errors import InputError
-from driftfed.federation.arguments import checked_weights
-from driftfed.federation.assignment import Assignment, Key, Mixtures, mixtures_for
-from driftfed.federation.federation import Federation, Ledger, Setting, stacked
-from driftfed.federation.simulator import Simulator, mixture_probabilities
-from driftfed.models.architectures import Model
-from driftfed.models.building import build_trainer
-from driftfed.models.trainer import Trainer
-from driftfed.options.training import Training
-from driftfed.strategies import State, Strategy
-from driftfed.strategies.base import own_update
-from driftfed.streams.base import BaseStream
+from driftfed.federation.assignment import Assignment, Key, checked_weights
+from driftfed.federation.backend import Backend, ClientLostError
+from driftfed.federation.federation import Federation
+from driftfed.federation.mixtures import UNSEEN_CLIENT, Mixtures, mixtures_for, stack_used
+from driftfed.federation.step_log import StepLog
+from driftfed.strategies import State
 from driftfed.streams.steps import Step
 
 
-@dataclass(frozen=True)
-class Run:
-    """One stream, strategy and seed."""
-
-    stream: BaseStream
-    strategy: Strategy
-    label: str
-    model: Model
-    training: Training
-    seed: int
-    detector: Detector | None = None
-    device: str | None = None
-    origin: tuple["Checkpoint", dict[str, Any]] | None = None  # where it goes on from, with the memories at that step
-
-    def trainer(self) -> Trainer:
-        """A new trainer for this run."""
-        return build_trainer(self.model, self.stream.schema, self.device, own_update(self.strategy))
-
-
-@plain
-@dataclass(frozen=True)
-class Checkpoint:
-    """A run between two steps. The clients' memories are not in it, since the stream gives them again."""
-
-    steps: int  # how many are done
-    clients: list[str]  # in the order in which the state numbers them
-    state: State
-    record: dict[str, Any]
-    watches: dict[str | None, Any] = field(default_factory=dict)
-    kept: dict[int, Any] = field(default_factory=dict)  # by a strategy's own update, at each client
-    closed: "Checkpoint | None" = None  # at the end of a table, the run before its last step, which more rows may join
-
-
-def predict(trainer: Trainer, state: State, clients: list[int], x: Floats, sizes: Ints) -> tuple[Floats, list[Key]]:
-    """Probabilities for runs of rows, each under its client's mixture, and the cluster of each."""
-    mixtures = mixtures_for(state.assignment, state.pool, np.array(clients, np.int64))
-    weights, (used,) = stacked(state.pool, [mixtures], trainer.size)
-    probabilities = mixture_probabilities(trainer, weights, used, x, np.arange(len(x)), bounds_of(sizes))
-    return probabilities, clusters_of(state, clients, mixtures)
-
-
-def clusters_of(state: State, clients: list[int], mixtures: Mixtures) -> list[Key]:
-    """Each client's group or, if it has none, the heaviest member of its mixture."""
-    keys, heaviest = list(state.pool), mixtures.members[:, 0].tolist()
-    return [state.assignment.groups.get(client, keys[member]) for client, member in zip(clients, heaviest, strict=True)]
-
-
 class Loop:
-    """A run in progress. ``seam`` may put something between the strategy and the federation."""
+    """A run in progress, on any backend. ``wrap`` may put something between the strategy and its federation."""
 
-    def __init__(self, run: Run, seam: Callable[[Federation], Any] = lambda federation: federation) -> None:
-        self._run, self._seam, schema = run, seam, run.stream.schema
-        self._trainer = run.trainer()
-        self._clients = Simulator(schema, self._trainer, run.training, run.seed)
-        self._setting = Setting(self._clients, run.training, len(schema.classes), len(schema.features), run.seed)
-        self._record, self.memory, self.steps = Record(schema), self._clients.memory, 0
-        self._watches = run.detector and Watches(run.detector, run.seed, {})
-        federation = Federation(self._setting, Ledger())
+    def __init__(
+        self, run: Run, backend: Backend, wrap: Callable[[Federation], Any] = lambda federation: federation
+    ) -> None:
+        self.backend = backend
+        self.steps = 0  # how many are done
+        self._run = run
+        self._wrap = wrap
+        self._record = Record(run.stream.schema)
+        self._monitors = Monitors(run.detector, run.seed) if run.detector else None
+        federation = self._federation(StepLog())
         self._untrained = federation.initial_weights()
-        self.state = self._checked(run.strategy.init(seam(federation)), "init")
+        self.state = self._checked(run.strategy.init(wrap(federation)), "init")
 
     def advance(self, step: Step) -> None:
         """Do one step."""
+        log = StepLog()
         try:
-            ledger = Ledger()
+            self.backend.begin_step()
             if step.scored.any():
-                self._score(step.only(step.scored), ledger)
-            if self.memory.receive(step):
-                self._act(ledger)
-            self._record.add_costs(step.index, self._trained_models(), ledger, self._trainer.size)
-            self.steps = step.index + 1
+                self._score(step.only(step.scored), log)
+            if self.backend.receive(step):
+                self._step_strategy(log)
+            self._record.add_costs(step.index, self._count_trained_models(), log, self.backend.model.size_in_bytes)
         except InputError as error:
             when = self._run.stream.schema.step_name(step.index)
             raise type(error)(f"{self._run.label}, seed {self._run.seed}, step {when}: {error}") from error
+        self.steps = step.index + 1
 
     def checkpoint(self) -> Checkpoint:
-        """The run as it stands."""
-        watches = self._watches.plain() if self._watches else {}
-        clients, kept = list(self.memory.positions), dict(self._trainer.kept)
-        return Checkpoint(self.steps, clients, self.state, self._record.plain(), watches, kept)
+        """Return the run as it stands."""
+        return Checkpoint(
+            steps=self.steps,
+            clients=list(self.backend.memory.positions),
+            state=self.state,
+            record=self._record.state_dict(),
+            monitors=self._monitors.state_dict() if self._monitors else {},
+            client_state=dict(self.backend.client_state),
+        )
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        """Go on from a checkpoint. The caller brings `memory` to the same step."""
-        self.steps, self.state = checkpoint.steps, checkpoint.state
-        self._trainer.kept = dict(checkpoint.kept)
-        self._record = Record(self._run.stream.schema, checkpoint.record)
-        self._watches = self._run.detector and Watches(self._run.detector, self._run.seed, checkpoint.watches)
+        """Go on from a checkpoint. The caller brings the backend's memory to the same step."""
+        self.steps = checkpoint.steps
+        self.state = checkpoint.state
+        self.backend.client_state = dict(checkpoint.client_state)
+        self._record.load_state_dict(checkpoint.record)
+        if self._monitors:
+            self._monitors.load_state_dict(checkpoint.monitors)
 
-    def _act(self, ledger: Ledger) -> None:
-        federation = self._seam(Federation(self._setting, ledger))
-        self.state = self._checked(self._run.strategy.step(self.state, federation), "step")
-        self._trainer.forget()
+    def _federation(self, log: StepLog) -> Federation:
+        return Federation(self.backend, self._run.training, self._run.seed, log)
 
-    def _tally(self, step: Step, clients: list[int]) -> None:
-        probabilities, served = predict(self._trainer, self.state, clients, step.x, step.sizes)
-        scored = self._record.add_scores(step, probabilities, served)
-        known = step.index + self._run.training.label_delay  # an error shows only once its label has come
-        if self._watches and known < self._run.stream.schema.steps:
-            self._record.add_alarms(known, list(self._watches.feed(step, scored.predicted != step.y)))
+    def _score(self, step: Step, log: StepLog) -> None:
+        """Score each cell under its client's mixture, and pass the errors to the detectors."""
+        clients = [self.backend.memory.positions.get(name, UNSEEN_CLIENT) for name in step.clients]
+        mixtures = mixtures_for(self.state.assignment, self.state.pool, np.array(clients, np.int64))
+        pool, (in_pool,) = stack_used(self.state.pool, [mixtures], self.backend.model.size)
+        answered, statistics = self.backend.score(step, pool, in_pool, errors=self._monitors is not None)
+        log.models_sent += int(np.count_nonzero(mixtures.members >= 0))
+        if not answered.any():
+            return
+        served = [key for key, did in zip(self._clusters(clients, mixtures), answered.tolist(), strict=True) if did]
+        step = step.only(answered)
+        self._record.add_scores(step, statistics, served)
+        if self._monitors:  # an error shows only once its label has come
+            labelled_at = step.index + self._run.training.label_delay
+            self._record.add_alarms(labelled_at, self._monitors.feed(step, statistics["errors"]))
 
-    def _score(self, step: Step, ledger: Ledger) -> None:
-        clients, assignment = [self.memory.positions.get(name, -1) for name in step.clients], self.state.assignment
-        self._tally(step, clients)
-        for client in clients:
-            mixture = assignment.clients.get(client, assignment.default)
-            ledger.models_sent += sum(w > 0 for w in mixture.values()) if isinstance(mixture, dict) else 1
+    def _clusters(self, clients: list[int], mixtures: Mixtures) -> list[Key]:
+        """Return each client's group or, if it has none, the key of the heaviest member of its mixture."""
+        keys = list(self.state.pool)
+        groups = self.state.assignment.groups
+        heaviest = mixtures.members[:, 0].tolist()
+        return [groups.get(client, keys[member]) for client, member in zip(clients, heaviest, strict=True)]
 
-    def _trained_models(self) -> int:
-        blank = self._untrained
-        return sum(w[0] != blank[0] or not np.array_equal(w, blank) for w in self.state.pool.values())
+    def _step_strategy(self, log: StepLog) -> None:
+        """Let the strategy act, if any new cell can be reached. If a client is lost meanwhile, start again."""
+        while len((federation := self._federation(log)).new_cells):
+            try:
+                self.state = self._checked(self._run.strategy.step(self.state, self._wrap(federation)), "step")
+                return
+            except ClientLostError:
+                log.events.clear()
+            finally:
+                self.backend.reset_optimizers()
+
+    def _count_trained_models(self) -> int:
+        untrained = self._untrained
+        # The first weight nearly always settles it, which spares comparing the rest.
+        return sum(
+            weights[0] != untrained[0] or not np.array_equal(weights, untrained) for weights in self.state.pool.values()
+        )
 
     def _checked(self, state: Any, method: str) -> State:
+        """Return what a strategy's method returned, if it is a sound state."""
         name = f"{type(self._run.strategy).__name__}.{method}"
         if not isinstance(state, State):
             raise InputError(f"{name} must return a State, not {type(state).__name__}.")
@@ -146,5 +123,5 @@ class Loop:
         if not isinstance(state.assignment.clients, dict):
             raise InputError(f"{name}: an Assignment takes a dict from each client's position to its model's key.")
         for key, weights in state.pool.items():
-            checked_weights(key, weights, self._trainer.size)
+            checked_weights(key, weights, self.backend.model.size)
         return state

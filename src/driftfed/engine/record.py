@@ -1,4 +1,4 @@
-"""What a run writes down as it goes."""
+"""What a run writes down as it goes, and the tables that this becomes."""
 
 import json
 from collections import defaultdict
@@ -7,30 +7,43 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftfed._support.arrays import Floats, Ints, bounds_of
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.codec import required
 from driftfed.errors import InputError
 from driftfed.federation.assignment import Key
-from driftfed.federation.federation import Ledger
-from driftfed.federation.tally import BINS, Tally, add_counts, count_by_cell, tally
+from driftfed.federation.step_log import StepLog
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
+from driftfed.tasks import task_of
+from driftfed.tasks.base import Axis, Statistics, Task
 
-WEIGHT_BYTES = 4
-_INT, _TEXT = pl.Int64, pl.String
-# Each table also has the columns `strategy` and `seed`, but `labels` has only `seed`, and `changes` neither.
-TABLES: dict[str, dict[str, Any]] = {
-    "scores": {
-        **{"step": _INT, "client": _TEXT, "samples": _INT, "correct": _INT, "log_loss": pl.Float64},
-        **{"model": _TEXT, "concept": _INT, "stable": pl.Boolean},
-    },
-    "labels": {"step": _INT, "client": _TEXT, "class": _TEXT, "samples": _INT},
-    "costs": {"step": _INT, "models": _INT, "updates": _INT, "bytes": _INT},
-    "confusion": {"class": _TEXT, "predicted": _TEXT, "samples": _INT},
-    "bins": {"class": _TEXT, "is_class": pl.Boolean, "bin": _INT, "samples": _INT},
-    "events": {"step": _INT, "kind": _TEXT, "clients": pl.List(_TEXT), "evidence": _TEXT},
-    "alarms": {"step": _INT, "client": _TEXT},
-    "changes": {"client": _TEXT, "step": _INT, "last": _INT},
-}
+Columns = dict[str, Any]  # the type of each, by its name
+
+_NULL = -1  # stands for a missing value among whole numbers
+_CELL: Columns = {"step": pl.Int64, "client": pl.String}
+_SAMPLES: Columns = {"samples": pl.Int64}
+
+
+def counts_by_cell(task: Task) -> list[str]:
+    """Return the names of the task's tables that count each cell apart. The others count a whole run."""
+    shapes = task.score_shapes(errors=False)
+    return [name for name in task.count_tables if Axis.CELLS in shapes[name]]
+
+
+def table_columns(task: Task) -> dict[str, Columns]:
+    """Return the columns of each table of a run. ``docs/run-folder.md`` describes them."""
+    tables: dict[str, Columns] = {
+        "scores": _CELL
+        | _SAMPLES
+        | task.score_columns
+        | {"model": pl.String, "concept": pl.Int64, "stable": pl.Boolean},
+        "costs": dict.fromkeys(("step", "models", "updates", "bytes"), pl.Int64),
+        "events": {"step": pl.Int64, "kind": pl.String, "clients": pl.List(pl.String), "evidence": pl.String},
+        "alarms": _CELL,
+    }
+    for name, axes in task.count_tables.items():
+        tables[name] = (_CELL if name in counts_by_cell(task) else {}) | axes | _SAMPLES
+    return tables
 
 
 def _as_json(value: Any) -> Any:
@@ -40,83 +53,92 @@ def _as_json(value: Any) -> Any:
 
 
 class Record:
-    """Columns of numbers that grow step by step. `plain` gives them up, and the constructor takes them back."""
+    """A run's tables as they grow. Names are held as positions, and each table of numbers as blocks of columns."""
 
-    def __init__(self, schema: Schema, plain: dict[str, Any] | None = None) -> None:
-        self._positions = {name: position for position, name in enumerate(schema.clients)}
-        self._classes = classes = len(schema.classes)
-        plain = plain or {}
-        self._rows: dict[str, list[Any]] = defaultdict(list, {k: [v] for k, v in plain.get("rows", {}).items()})
-        self._models = {name: code for code, name in enumerate(plain.get("models", []))}
-        self._events = list(plain.get("events", []))
-        self._confusion, self._bins = (np.zeros((classes, classes), np.int64), np.zeros((classes, 2, BINS), np.int64))
-        for name, counts in (("confusion", self._confusion), ("bins", self._bins)):
-            for *index, samples in self._rows.pop(name, []):
-                counts[tuple(index)] = samples
+    def __init__(self, schema: Schema) -> None:
+        self._task = task = task_of(schema)
+        self._clients = {name: position for position, name in enumerate(schema.clients)}
+        self._blocks: dict[str, list[Floats]] = defaultdict(list)
+        self._models: dict[str, int] = {}
+        self._events: list[tuple[int, str, list[str], str]] = []
+        self._by_cell = counts_by_cell(task)
+        shapes: Any = task.score_shapes(errors=False)
+        self._totals = {
+            name: np.zeros(shapes[name], np.int64) for name in task.count_tables if name not in self._by_cell
+        }
 
-    def add_scores(self, step: Step, probabilities: Floats, served: list[Key]) -> Tally:
-        """Score a step's cells, each of which was served mainly by the model of this key."""
-        scored = tally(probabilities, step.y, bounds_of(step.sizes))
-        add_counts(probabilities, step.y, scored.predicted, self._confusion, self._bins)
-        self._add_cells(step, scored.correct, scored.log_loss, count_by_cell(step.y, step.sizes, self._classes), served)
-        return scored
-
-    def add_reported(self, step: Step, confusion: Ints, bins: Ints, log_loss: Floats, served: list[Key]) -> None:
-        """The same, from the counts that the clients made themselves. ``confusion`` has a matrix for each cell."""
-        self._confusion += confusion.sum(axis=0)
-        self._bins += bins
-        self._add_cells(step, np.trace(confusion, axis1=1, axis2=2), log_loss, confusion.sum(axis=2), served)
-
-    def _add_cells(self, step: Step, correct: Ints, log_loss: Floats, counts: Ints, served: list[Key]) -> None:
-        clients = np.array([self._positions[name] for name in step.clients])
+    def add_scores(self, step: Step, statistics: Statistics, served: list[Key]) -> None:
+        """Note what `Task.score` gave for a step's cells, and the key of the model that mainly served each."""
+        clients = np.array([self._clients[name] for name in step.clients])
+        sums = [statistics[name] for name in self._task.score_columns]
         models = [self._models.setdefault(str(key), len(self._models)) for key in served]
-        truth = (-1, -1) if step.concepts is None else (step.concepts, step.stable)
-        self._add("scores", len(clients), step.index, clients, counts.sum(axis=1), correct, log_loss, models, *truth)
-        cell, label = np.nonzero(counts)
-        self._add("labels", len(cell), step.index, clients[cell], label, counts[cell, label])
+        truth = (_NULL, _NULL) if step.concepts is None else (step.concepts, step.stable)
+        self._add("scores", len(clients), step.index, clients, step.sizes, *sums, models, *truth)
+        for name in self._by_cell:
+            cells, *axes = filled = np.nonzero(statistics[name])
+            self._add(name, len(cells), step.index, clients[cells], *axes, statistics[name][filled])
+        for name, total in self._totals.items():
+            total += statistics[name]
 
     def add_alarms(self, step: int, clients: list[str | None]) -> None:
         """Note who raised an alarm at this step. None is the server."""
         if clients:
-            self._add("alarms", len(clients), step, [-1 if name is None else self._positions[name] for name in clients])
+            self._add(
+                "alarms", len(clients), step, [_NULL if name is None else self._clients[name] for name in clients]
+            )
 
-    def add_costs(self, step: int, models: int, ledger: Ledger, size: int) -> None:
+    def add_costs(self, step: int, models: int, log: StepLog, model_bytes: int) -> None:
         """Note what a step cost, and the strategy's events."""
-        self._add(
-            "costs", 1, step, models, ledger.updates, ledger.models_sent * size * WEIGHT_BYTES + ledger.other_bytes
-        )
-        self._events += [(step, kind, who, json.dumps(why, default=_as_json)) for kind, who, why in ledger.events]
+        self._add("costs", 1, step, models, log.updates, log.models_sent * model_bytes + log.other_bytes)
+        for event in log.events:
+            self._events.append((step, event.kind, event.clients, json.dumps(event.evidence, default=_as_json)))
 
-    def plain(self) -> dict[str, Any]:
-        """Everything so far. Each table of numbers is one matrix, with a row for each of its columns."""
-        rows = {name: np.concatenate(parts, axis=1) for name, parts in self._rows.items()}
-        self._rows.update({name: [matrix] for name, matrix in rows.items()})
-        for name, counts in (("confusion", self._confusion), ("bins", self._bins)):
-            rows[name] = np.array([*np.nonzero(counts), counts[counts > 0]])
-        return {"rows": rows, "models": list(self._models), "events": list(self._events)}
+    def state_dict(self) -> dict[str, Any]:
+        """Return everything so far. Each table of numbers is one matrix, with a row for each of its columns."""
+        matrices = {name: np.concatenate(blocks, axis=1) for name, blocks in self._blocks.items()}
+        self._blocks.update({name: [matrix] for name, matrix in matrices.items()})
+        for name, total in self._totals.items():
+            matrices[name] = np.array([*np.nonzero(total), total[total > 0]])
+        return {"rows": matrices, "models": list(self._models), "events": list(self._events)}
 
-    def _add(self, table: str, count: int, *columns: Any) -> None:
-        matrix = np.empty((len(columns), count))  # float64 holds every count exactly
-        for row, column in enumerate(columns):
-            matrix[row] = column
-        self._rows[table].append(matrix)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Undo `state_dict`."""
+        matrices = required(state, "rows")
+        self._blocks = defaultdict(list, {name: [matrices[name]] for name in matrices if name not in self._totals})
+        self._models = {name: position for position, name in enumerate(required(state, "models"))}
+        self._events = list(required(state, "events"))
+        for name, total in self._totals.items():
+            *index, samples = required(matrices, name)
+            total[:] = 0
+            total[tuple(index)] = samples
+
+    def _add(self, table: str, rows: int, *columns: Any) -> None:
+        block = np.empty((len(columns), rows))  # float64 holds every count exactly
+        for position, column in enumerate(columns):
+            block[position] = column
+        self._blocks[table].append(block)
 
 
-def frames(plain: dict[str, Any], schema: Schema) -> dict[str, pl.DataFrame]:
-    """Turn `Record.plain` into tables, with names in place of positions and nulls in place of -1."""
-    names = {"client": schema.clients, "class": schema.classes, "predicted": schema.classes, "model": plain["models"]}
+def tables_of(record: dict[str, Any], schema: Schema) -> dict[str, pl.DataFrame]:
+    """Turn a `Record.state_dict` into tables, with names in place of positions."""
+    task = task_of(schema)
+    names = {"client": schema.clients, "model": record["models"], **task.coded_columns()}
 
-    def column(name: str, kind: Any, values: Floats | Ints) -> pl.Series:
+    def series(column: str, kind: Any, values: Floats | Ints) -> pl.Series:
         if kind == pl.Float64:
-            return pl.Series(name, values, kind)
-        whole = pl.Series(name, values.astype(np.int64))
-        whole = whole.set(whole < 0, None)
-        return pl.Series(name, names[name], _TEXT).gather(whole) if name in names else whole.cast(kind)
+            return pl.Series(column, values, kind)
+        whole = pl.Series(column, values.astype(np.int64))
+        whole = whole.set(whole == _NULL, None)
+        return pl.Series(column, names[column], pl.String).gather(whole) if column in names else whole.cast(kind)
 
-    tables = {"events": pl.DataFrame(plain["events"], schema=TABLES["events"], orient="row")}
-    for table in TABLES.keys() - {"events", "changes"}:
-        matrix = plain["rows"].get(table, np.zeros((len(TABLES[table]), 0)))
-        tables[table] = pl.DataFrame(
-            [column(*named, values) for named, values in zip(TABLES[table].items(), matrix, strict=True)]
-        )
+    tables = {}
+    for table, columns in table_columns(task).items():
+        if table == "events":
+            tables[table] = pl.DataFrame(record["events"], schema=columns, orient="row")
+            continue
+        matrix = record["rows"].get(table, np.zeros((len(columns), 0)))  # a table with no rows is left out
+        typed = zip(columns.items(), matrix, strict=True)
+        tables[table] = pl.DataFrame([series(column, kind, values) for (column, kind), values in typed])
+    # An alarm on labels that have yet to come stays in the record, until an update reaches its step.
+    tables["alarms"] = tables["alarms"].filter(pl.col("step") < schema.steps)
     return tables

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from driftfed._support.arrays import Ints, run_bounds
-from driftfed._support.codec import plain
+from driftfed._support.codec import serialisable
 
 
-@plain
+@serialisable("Cells", "step", "client", "samples")
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Some cells, as three arrays of equal length. Index it like an array to choose among them.
@@ -54,12 +54,13 @@ class Cells:
     def grouped(self, keys: Ints) -> dict[int, Cells]:
         """Split the cells by a whole number given for each, such as ``cells.client``."""
         order = np.argsort(keys, kind="stable")
-        keys, cells = keys[order], self[order]
+        keys = keys[order]
+        cells = self[order]
         bounds = run_bounds(keys)
         return {int(keys[start]): cells[start:stop] for start, stop in itertools.pairwise(bounds)}
 
     def limited(self, samples: int, rng: np.random.Generator) -> Cells:
-        """At most so many samples, drawn evenly from all that these cells hold."""
+        """Return at most so many samples, drawn evenly from all that these cells hold."""
         if self.samples.sum() <= samples:
             return self
         drawn = rng.multivariate_hypergeometric(self.samples, samples)
@@ -67,7 +68,7 @@ class Cells:
 
     @staticmethod
     def joined(parts: Iterable[Cells]) -> Cells:
-        """Several lists of cells, one after the other."""
+        """Return several lists of cells, one after the other."""
         columns = zip(*((part.step, part.client, part.samples) for part in (NO_CELLS, *parts)), strict=True)
         return Cells(*map(np.concatenate, columns))
 

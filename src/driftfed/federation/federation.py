@@ -1,7 +1,6 @@
 """The clients as a strategy sees them during one step."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,69 +9,20 @@ import numpy as np
 from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed._support.randomness import digest, generator, mixed
 from driftfed.errors import DivergenceError, InputError
-from driftfed.federation.arguments import (
-    check_length,
-    check_predictors,
-    checked_cells,
-    checked_clients,
-    checked_jobs,
-    checked_weights,
-)
-from driftfed.federation.assignment import Assignment, Key, Mixtures, Pool, mixtures_for
+from driftfed.federation.arguments import check_length, check_predictors, checked_cells, checked_clients, checked_jobs
+from driftfed.federation.assignment import Assignment, Key, Pool
+from driftfed.federation.backend import Backend, Rounds
 from driftfed.federation.cells import Cells
+from driftfed.federation.local_jobs import split_by_client
 from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
-from driftfed.federation.simulator import Clients, Rounds, Wanted
-from driftfed.federation.tasks import Tasks, split
-from driftfed.models.trainer import Layer, Trained
+from driftfed.federation.mixtures import NO_MEMBER, Mixtures, mixtures_for, stack_used
+from driftfed.federation.step_log import Event, StepLog
+from driftfed.models.model import Layer
+from driftfed.models.trainer import Trained
 from driftfed.options.training import LocalTraining, Training
+from driftfed.tasks.base import Extras
 
 LARGEST_WEIGHT = 1e8  # no sane training gets here, and float32 products soon overflow beyond
-
-
-@dataclass
-class Ledger:
-    """What one step cost, and what the strategy had to say in it."""
-
-    updates: int = 0
-    models_sent: int = 0  # vectors of weights, in either direction
-    other_bytes: int = 0  # of the messages and replies of a strategy's own update
-    events: list[tuple[str, list[str], dict[str, Any]]] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What stays the same throughout a run."""
-
-    clients: Clients
-    training: Training
-    classes: int
-    features: int
-    seed: int
-
-    @cached_property
-    def local(self) -> LocalTraining:
-        return self.training.local()
-
-
-@lru_cache(maxsize=256)
-def _overridden(settings: LocalTraining, changes: tuple[tuple[str, Any], ...]) -> LocalTraining:
-    return settings.changed(**dict(changes))
-
-
-def stacked(pool: Pool, predictors: Sequence[Mixtures], size: int) -> tuple[Floats, list[Mixtures]]:
-    """The weights that these predictors use, as one matrix, and the predictors renumbered to match."""
-    used = np.zeros(len(pool) + 1, np.bool_)
-    for mixtures in predictors:
-        used[mixtures.members] = True
-    chosen = [
-        checked_weights(*item, size) for item, wanted in zip(pool.items(), used[:-1].tolist(), strict=True) if wanted
-    ]
-    weights = np.array(chosen, np.float32).reshape(-1, size)
-    if not np.isfinite(weights).all():
-        raise DivergenceError("The pool holds weights that are not finite. Lower the strategy's own learning rate.")
-    places = np.cumsum(used) - 1
-    places[-1] = -1
-    return weights, [mixtures._replace(members=places[mixtures.members]) for mixtures in predictors]
 
 
 class Federation:
@@ -105,24 +55,27 @@ class Federation:
         For each weight, whether gradients move it. Those that they do not are batch-norm statistics.
     """
 
-    def __init__(self, setting: Setting, ledger: Ledger) -> None:
-        self._setting, self._ledger, self._clients = setting, ledger, setting.clients
+    def __init__(self, backend: Backend, training: Training, seed: int, log: StepLog) -> None:
+        self._backend = backend
+        self._model = backend.model
+        self._seed = seed
+        self._log = log
         self._rounds_done: dict[Key, int] = {}
-        self._size = setting.clients.trainer.size
-        memory = setting.clients.memory
-        self.step: int = memory.step
-        self.clients: tuple[str, ...] = tuple(memory.positions)
-        self.cells: Cells = memory.cells
-        self.held_cells: Cells = getattr(setting.clients, "held", memory.cells)
-        self.reachable: Flags = getattr(setting.clients, "reachable", np.ones(len(self.clients), np.bool_))
-        self.features: int = setting.features
-        self.classes: int = setting.classes
-        self.training: Training = setting.training
-        self.layers: tuple[Layer, ...] = setting.clients.trainer.layers
-        self.trainable: Flags = setting.clients.trainer.trainable
+        self.step: int = backend.memory.step
+        self.clients: tuple[str, ...] = tuple(backend.memory.positions)
+        self.reachable: Flags = backend.reachable()
+        self.held_cells: Cells = backend.memory.cells
+        self.cells: Cells = self.held_cells
+        if not self.reachable.all():
+            self.cells = self.held_cells[self.reachable[self.held_cells.client]]
+        self.features: int = self._model.features
+        self.classes: int = self._model.task.outputs
+        self.training: Training = training
+        self.layers: tuple[Layer, ...] = self._model.layers
+        self.trainable: Flags = self._model.trainable
 
     def recent(self, steps: int | None) -> Cells:
-        """The cells of the last so many steps, or all of them for None."""
+        """Return the cells of the last so many steps, or all of them for None."""
         if steps is None:
             return self.cells
         return self.cells[np.searchsorted(self.cells.step, self.step - steps, side="right") :]
@@ -133,21 +86,21 @@ class Federation:
         return self.recent(1)
 
     def initial_weights(self, index: int = 0) -> Floats:
-        """Untrained weights. The same index gives the same ones throughout a run, whatever the strategy."""
-        return self._clients.trainer.initial_weights(generator(self._setting.seed, "weights", index))
+        """Return untrained weights. The same index gives the same ones throughout a run, whatever the strategy."""
+        return self._model.initial_weights(generator(self._seed, "weights", index))
 
     def rng(self, *purpose: int | str) -> np.random.Generator:
-        """Random numbers that depend only on the run's seed, the step and the purpose."""
-        return generator(self._setting.seed, "strategy", self.step, *purpose)
+        """Return random numbers that depend only on the run's seed, the step and the purpose."""
+        return generator(self._seed, "strategy", self.step, *purpose)
 
     def record(self, kind: str, clients: Iterable[int] = (), **evidence: Any) -> None:
         """Note a decision, such as a ``"split"``, with the clients it concerns and the numbers behind it."""
         names = [self.clients[client] for client in checked_clients(clients, len(self.clients))]
-        self._ledger.events.append((str(kind), names, evidence))
+        self._log.events.append(Event(str(kind), names, evidence))
 
     def summarise(self, cells: Cells) -> Summary:
         """Count the classes and sum the features of each cell, as a `Summary`."""
-        return self._clients.summarise(checked_cells(cells))
+        return self._backend.summarise(self._checked(cells))
 
     def evaluate(
         self,
@@ -164,78 +117,136 @@ class Federation:
 
         Each flag fills the attribute of the `Evaluation` that has its name.
         """
-        cells = checked_cells(cells)
+        cells = self._checked(cells)
         check_predictors(pool, assignments)
         if assignments is None:
-            whole = np.ones((len(cells), 1), np.float32)
-            predictors = [Mixtures(np.full((len(cells), 1), model), whole, False) for model in range(len(pool))]
-            self._ledger.models_sent += len(pool) * len(np.unique(cells.client))
+            predictors = [Mixtures.of_one_model(position, len(cells)) for position in range(len(pool))]
+            self._log.models_sent += len(pool) * len(np.unique(cells.client))
         else:
             predictors = [mixtures_for(assignment, pool, cells.client) for assignment in assignments]
-            sent = [(p.members * len(self.clients) + cells.client[:, None])[p.members >= 0] for p in predictors]
-            self._ledger.models_sent += len(np.unique(np.concatenate(sent))) if sent else 0
-        weights, predictors = stacked(pool, predictors, self._size)
-        return self._clients.evaluate(weights, predictors, cells, Wanted(confusion, wins, errors, products))
+            self._log.models_sent += self._count_deliveries(predictors, cells)
+        weights, predictors = stack_used(pool, predictors, self._model.size)
+        extras = Extras(bool(confusion), bool(wins), bool(errors), bool(products))
+        return self._backend.evaluate(weights, predictors, cells, extras)
 
     def train(self, jobs: Iterable[Job], rounds: int | None = None) -> dict[Key, Floats]:
         """Run rounds of local training and averaging, and return each job's weights by its key.
 
         ``rounds`` is ``training.rounds`` by default. R calls of one round equal one call of R rounds.
         """
-        if rounds is not None and (not isinstance(rounds, int | np.integer) or rounds < 0):
+        if rounds is None:
+            rounds = self.training.rounds
+        if not isinstance(rounds, int | np.integer) or rounds < 0:
             raise InputError(f"rounds must be a whole number of 0 or more, not {rounds!r}.")
-        if not (jobs := checked_jobs(jobs, self._size, self.features)):
+        jobs = checked_jobs(jobs, self._model.size, self.features)
+        if not jobs:
             return {}
-        trained, _, _ = self._run(jobs, self.training.rounds if rounds is None else rounds, wants_local=False)
+        trained = self._run(self._plan_rounds(jobs, rounds, wants_local_weights=False))
         return {job.key: weights.copy() for job, weights in zip(jobs, trained.averaged, strict=True)}
 
     def train_locally(self, jobs: Iterable[Job]) -> dict[Key, LocalModels]:
         """Run one round, and return each job's `LocalModels` by its key: the clients' weights and their average."""
-        if not (jobs := checked_jobs(jobs, self._size, self.features)):
+        jobs = checked_jobs(jobs, self._model.size, self.features)
+        if not jobs:
             return {}
-        trained, tasks, active = self._run(jobs, 1, wants_local=True)
+        rounds = self._plan_rounds(jobs, 1, wants_local_weights=True)
+        trained = self._run(rounds)
+        local_jobs = rounds.local_jobs
         models = {}
         for index, job in enumerate(jobs):
-            start, stop = tasks.task_bounds[index : index + 2]
-            own = start + np.flatnonzero(active[0, start:stop])
-            local = tasks.clients[own], trained.local[own], tasks.shares[own], trained.updates[own]
-            replies = [trained.replies[task] for task in own] if trained.replies else []
-            models[job.key] = LocalModels(*local, trained.averaged[index].copy(), replies)
+            start, stop = local_jobs.job_bounds[index : index + 2]
+            took_part = start + np.flatnonzero(rounds.active[0, start:stop])
+            models[job.key] = LocalModels(
+                clients=local_jobs.clients[took_part],
+                weights=trained.local[took_part],
+                shares=local_jobs.shares[took_part],
+                updates=trained.updates[took_part],
+                average=trained.averaged[index].copy(),
+                replies=[trained.replies[position] for position in took_part] if trained.replies else [],
+            )
         return models
 
-    def _run(self, jobs: list[Job], rounds: int, wants_local: bool) -> tuple[Trained, Tasks, Flags]:
-        keys, local = [job.key for job in jobs], self._setting.local
-        settings = [_overridden(local, tuple(job.settings.items())) if job.settings else local for job in jobs]
-        first_round = np.array([self._rounds_done.get(key, 0) for key in keys], np.int64)
-        self._rounds_done.update(zip(keys, (first_round + rounds).tolist(), strict=True))
-        tasks = split(jobs, len(self.clients))
-        check_length(tasks, rounds, settings)
-        active = self._taking_part(np.arange(rounds)[:, None] + first_round[tasks.jobs], tasks.clients)
-        active |= np.array([job.everyone for job in jobs])[tasks.jobs]
-        trained = self._clients.train(Rounds(tasks, active, jobs, settings, first_round, wants_local))
-        if not np.abs(trained.averaged).max() < LARGEST_WEIGHT:
-            used = settings[int(np.argmin((np.abs(trained.averaged) < LARGEST_WEIGHT).all(axis=1)))]
-            raise DivergenceError(
-                f"Training diverged: the weights grew out of range. Lower --lr from {used.lr:g}, "
-                f"say to {used.lr / 10:g}. If the features are not scaled, scale them."
-            )
-        self._ledger.updates += int(trained.updates.sum())
-        self._ledger.models_sent += 2 * int(np.count_nonzero(active))
-        if trained.replies:
-            for job, count, reply in zip(tasks.jobs, active.sum(axis=0).tolist(), trained.replies, strict=True):
-                self._ledger.other_bytes += count * sum(
-                    a.nbytes for a in (*jobs[job].message.values(), *reply.values())
-                )
-        return trained, tasks, active
+    def _checked(self, cells: Cells) -> Cells:
+        """Return the cells, if they are all within reach."""
+        cells = checked_cells(cells)
+        if self.cells is not self.held_cells and not self.reachable[cells.client].all():
+            raise InputError("Some of these cells are at a client that cannot be reached. Use federation.cells.")
+        return cells
 
-    def _taking_part(self, numbers: Ints, clients: Ints) -> Flags:
-        """Whether each client is drawn for the round of this number, from among all that hold samples."""
-        if self.training.participation == 1 or not numbers.size:
-            return np.ones(numbers.shape, np.bool_)
-        holders, tokens = np.unique(self.cells.client), self._clients.memory.tokens
-        count, first = max(1, round(self.training.participation * len(holders))), int(numbers.min())
-        drawn = np.zeros((int(numbers.max()) + 1 - first, len(self.clients)), np.bool_)
-        for number, row in enumerate(drawn, start=first):
-            lots = mixed(tokens[holders], digest(self._setting.seed, "participation", self.step, number))
-            row[holders[np.argsort(lots)[:count]]] = True
-        return drawn[numbers - first, clients]
+    def _count_deliveries(self, predictors: Sequence[Mixtures], cells: Cells) -> int:
+        """Count the pairs of a model and a client that needs it."""
+        pairs = [
+            (each.members * len(self.clients) + cells.client[:, None])[each.members != NO_MEMBER] for each in predictors
+        ]
+        return len(np.unique(np.concatenate(pairs))) if pairs else 0
+
+    @cached_property
+    def _local_settings(self) -> LocalTraining:
+        return self.training.local()
+
+    @cached_property
+    def _loss_weights(self) -> Floats:
+        task = self._model.task
+        counts = self._backend.count_targets(self.cells) if task.needs_target_counts(self.training) else None
+        return task.loss_weights(self.training, counts)
+
+    def _plan_rounds(self, jobs: list[Job], count: int, wants_local_weights: bool) -> Rounds:
+        """Work out who does what in each round. A job's rounds are numbered on from those it has had in this step."""
+        settings = [_overridden(self._local_settings, job.settings) for job in jobs]
+        first_round = np.array([self._rounds_done.get(job.key, 0) for job in jobs], np.int64)
+        self._rounds_done.update(zip((job.key for job in jobs), (first_round + count).tolist(), strict=True))
+        local_jobs = split_by_client(jobs, len(self.clients))
+        check_length(local_jobs, count, settings)
+        round_numbers = np.arange(count)[:, None] + first_round[local_jobs.jobs]
+        active = self._is_sampled(round_numbers, local_jobs.clients)
+        active |= np.array([job.everyone for job in jobs])[local_jobs.jobs]
+        return Rounds(jobs, settings, first_round, local_jobs, active, self._loss_weights, wants_local_weights)
+
+    def _is_sampled(self, round_numbers: Ints, clients: Ints) -> Flags:
+        """Return whether each client is drawn for the round of this number, from among all that hold samples."""
+        if self.training.participation == 1 or not round_numbers.size:
+            return np.ones(round_numbers.shape, np.bool_)
+        candidates = np.unique(self.cells.client)
+        tokens = self._backend.memory.tokens[candidates]
+        count = max(1, round(self.training.participation * len(candidates)))
+        first = int(round_numbers.min())
+        is_drawn = np.zeros((int(round_numbers.max()) + 1 - first, len(self.clients)), np.bool_)
+        for number, row in enumerate(is_drawn, start=first):
+            priorities = mixed(tokens, digest(self._seed, "participation", self.step, number))
+            row[candidates[np.argsort(priorities)[:count]]] = True
+        return is_drawn[round_numbers - first, clients]
+
+    def _run(self, rounds: Rounds) -> Trained:
+        """Have the backend train, refuse weights that have diverged, and count the cost."""
+        trained = self._backend.train(rounds)
+        if not np.abs(trained.averaged).max() < LARGEST_WEIGHT:
+            is_sound = (np.abs(trained.averaged) < LARGEST_WEIGHT).all(axis=1)
+            lr = rounds.settings[int(np.argmin(is_sound))].lr
+            raise DivergenceError(
+                f"Training diverged: the weights grew out of range. Lower --lr from {lr:g}, "
+                f"say to {lr / 10:g}. If the features are not scaled, scale them."
+            )
+        self._log.updates += int(trained.updates.sum())
+        self._log.models_sent += 2 * int(np.count_nonzero(rounds.active))
+        if trained.replies:
+            rounds_taken = rounds.active.sum(axis=0).tolist()
+            for job, count, reply in zip(rounds.local_jobs.jobs, rounds_taken, trained.replies, strict=True):
+                arrays = [*rounds.jobs[job].message.values(), *reply.values()]
+                self._log.other_bytes += count * sum(array.nbytes for array in arrays)
+        return trained
+
+
+def _overridden(settings: LocalTraining, overrides: Mapping[str, Any]) -> LocalTraining:
+    """Return the clients' settings with a job's overrides."""
+    if not overrides:
+        return settings
+    try:
+        return _overridden_once(settings, tuple(overrides.items()))
+    except TypeError:  # a value cannot be hashed, as a list cannot; the check names it
+        return settings.changed(**overrides)
+
+
+@lru_cache(maxsize=256)
+def _overridden_once(settings: LocalTraining, overrides: tuple[tuple[str, Any], ...]) -> LocalTraining:
+    """Cache the result, since checking settings is slow and strategies pass the same ones at every step."""
+    return settings.changed(**dict(overrides))

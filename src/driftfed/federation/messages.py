@@ -6,13 +6,25 @@ from typing import Any
 import numpy as np
 
 from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed._support.codec import plain
+from driftfed._support.codec import serialisable
 from driftfed.federation.assignment import Key
 from driftfed.federation.cells import Cells
 from driftfed.models.trainer import Arrays
 
 
-@plain
+@serialisable(
+    "Job",
+    "key",
+    "weights",
+    "cells",
+    "cell_weights",
+    "client_weights",
+    "settings",
+    "features",
+    "bootstrap",
+    "everyone",
+    "message",
+)
 @dataclass(frozen=True, eq=False)
 class Job:
     """One model to train. Every client that holds any of the cells takes part.
@@ -55,7 +67,7 @@ class Job:
     message: Arrays = field(default_factory=dict)
 
 
-@plain
+@serialisable("LocalModels", "clients", "weights", "shares", "updates", "average", "replies")
 @dataclass(frozen=True, eq=False)
 class LocalModels:
     """What the clients return from one round of a job, with a row for each that took part.
@@ -84,7 +96,7 @@ class LocalModels:
     replies: list[Arrays] = field(default_factory=list)
 
 
-@plain
+@serialisable("Summary", "class_counts", "sums", "squares")
 @dataclass(frozen=True, eq=False)
 class Summary:
     """Sums over the samples of some cells, with a row for each cell.
@@ -102,7 +114,9 @@ class Summary:
     squares: Floats
 
 
-@plain
+@serialisable(
+    "Evaluation", "samples", "correct", "log_loss", "brier", "miss", "confusion", "wins", "errors", "products"
+)
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """Sums over the samples of some cells, shaped (predictors, cells) unless stated.

@@ -1,162 +1,145 @@
-"""All clients' work, done in this process."""
+"""The backend that does all clients' work in this process. A real site runs one too, for its own cells."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, rows_of
 from driftfed._support.randomness import digest, mixed
-from driftfed.federation.assignment import Mixtures
+from driftfed.federation.backend import Rounds, Scored
 from driftfed.federation.cells import Cells
 from driftfed.federation.memory import Memory
-from driftfed.federation.messages import Evaluation, Job, Summary
-from driftfed.federation.tally import count_by_cell, products_by_cell, tally
-from driftfed.federation.tasks import Tasks
-from driftfed.models.trainer import Trained, Trainer, Work
-from driftfed.options.training import LocalTraining, Training
-from driftfed.streams.schema import Schema
+from driftfed.federation.messages import Evaluation, Summary
+from driftfed.federation.mixtures import Mixtures, predict_mixtures
+from driftfed.models.building import build_trainer
+from driftfed.models.model import Model, Weights
+from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
+from driftfed.options.training import Training
+from driftfed.streams.steps import Step
+from driftfed.tasks.base import Extras
 
+# This is the distribution function of Poisson(1), at 0 to 11.
 _POISSON = np.cumsum(np.cumprod([1 / np.e, *(1 / np.arange(1, 12))]))
 
 
-class Rounds(NamedTuple):
-    """Some rounds of training to be done."""
-
-    tasks: Tasks
-    active: Flags  # (rounds, tasks)
-    # For each job
-    jobs: Sequence[Job]
-    settings: Sequence[LocalTraining]
-    first_round: Ints
-    wants_local: bool
-
-
-class Wanted(NamedTuple):
-    """Which of the optional parts of an `Evaluation` are asked for."""
-
-    confusion: bool
-    wins: bool
-    errors: bool
-    products: bool
-
-
-def mixture_probabilities(
-    trainer: Trainer, pool: Floats, mixtures: Mixtures, x: Floats, rows: Ints, bounds: Ints
-) -> Floats:
-    """Class probabilities of ``x[rows]``, each run of rows under its own mixture."""
-    total: Floats | None = None
-    for members, weights in zip(mixtures.members.T, mixtures.weights.T, strict=True):
-        part = trainer.predict(pool, x, rows, bounds, np.ascontiguousarray(members))
-        if mixtures.vote:
-            part = np.eye(part.shape[1], dtype=np.float32)[part.argmax(axis=1)]
-        if mixtures.members.shape[1] > 1:
-            part *= np.repeat(weights, np.diff(bounds))[:, None]
-        total = part if total is None else total + part
-    assert total is not None
-    return total
-
-
-def _resampled(seeds: Any, bounds: Ints, wanted: Flags) -> Ints:
-    """How often each row of each task is used: a Poisson(1) number of times where wanted, and otherwise once."""
-    sizes = np.diff(bounds)
-    bits = mixed(np.repeat(seeds, sizes) + rows_of(np.zeros_like(sizes), sizes).astype(np.uint64), digest("bootstrap"))
-    counts = np.searchsorted(_POISSON, bits / 2.0**64)
-    return np.where(np.repeat(wanted & (np.diff(bounds_of(counts)[bounds]) > 0), sizes), counts, 1)
-
-
-class Clients(Protocol):
-    """What answers the federation's requests: the simulator, or real sites."""
-
-    trainer: Trainer
-    memory: Memory
-
-    def summarise(self, cells: Cells) -> Summary: ...
-
-    def evaluate(self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, wanted: Wanted) -> Evaluation: ...
-
-    def train(self, rounds: Rounds) -> Trained: ...
-
-
 class Simulator:
-    """Holds the clients' memories, and answers the federation's requests from them."""
+    """Holds the clients' memories, and answers every request from them. Every client can always be reached."""
 
-    def __init__(self, schema: Schema, trainer: Trainer, training: Training, seed: int) -> None:
-        self.trainer, self.memory = trainer, Memory(len(schema.features), training)
-        self._seed, self._classes = seed, len(schema.classes)
-        self._balanced = training.class_weight == "balanced"
-        self._class_weights = np.array(training.fixed_class_weights(schema.classes))
+    def __init__(self, model: Model, training: Training, seed: int, update: LocalUpdate | None = None) -> None:
+        self.model = model
+        self.trainer = build_trainer(model, update)
+        self.memory = Memory(model.features, training, model.task.target_type)
+        self._seed = seed
+
+    @property
+    def client_state(self) -> dict[int, Arrays]:
+        return self.trainer.client_state
+
+    @client_state.setter
+    def client_state(self, state: dict[int, Arrays]) -> None:
+        self.trainer.client_state = state
+
+    def begin_step(self) -> None:
+        """Do nothing, since no client is ever away."""
+
+    def reachable(self) -> Flags:
+        return np.ones(len(self.memory.positions), np.bool_)
+
+    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool) -> Scored:
+        bounds = bounds_of(step.sizes)
+        predictions = predict_mixtures(self.model, pool, mixtures, step.x, np.arange(len(step.y)), bounds)
+        return Scored(np.ones(len(step.sizes), np.bool_), self.model.task.score(predictions, step.y, bounds, errors))
+
+    def receive(self, step: Step) -> bool:
+        return self.memory.receive(step)
+
+    def count_targets(self, cells: Cells) -> Ints:
+        rows, _ = self.memory.rows(cells, self._seed)
+        return self.model.task.count_targets(self.memory.y[rows])
 
     def summarise(self, cells: Cells) -> Summary:
         rows, sizes = self.memory.rows(cells, self._seed)
-        sums = np.zeros((2, len(cells), self.memory.x.shape[1]))
-        x, starts = self.memory.x[rows].astype(np.float64), bounds_of(sizes)[:-1][sizes > 0]
-        sums[:, sizes > 0] = np.add.reduceat(x, starts), np.add.reduceat(x * x, starts)
-        return Summary(count_by_cell(self.memory.y[rows], sizes, self._classes), *sums)
+        bounds = bounds_of(sizes)
+        x = self.memory.x[rows].astype(np.float64)
+        is_filled = sizes > 0
+        sums = np.zeros((len(cells), self.model.features))
+        squares = np.zeros_like(sums)
+        sums[is_filled] = np.add.reduceat(x, bounds[:-1][is_filled])
+        squares[is_filled] = np.add.reduceat(x * x, bounds[:-1][is_filled])
+        return Summary(sums=sums, squares=squares, **self.model.task.summarise(self.memory.y[rows], bounds))
 
-    def evaluate(self, pool: Floats, predictors: Sequence[Mixtures], cells: Cells, wanted: Wanted) -> Evaluation:
+    def evaluate(self, pool: Weights, predictors: Sequence[Mixtures], cells: Cells, extras: Extras) -> Evaluation:
         rows, sizes = self.memory.rows(cells, self._seed)
-        y, bounds, classes = self.memory.y[rows], bounds_of(sizes), self._classes
-        shape = len(predictors), len(cells)
-        correct, sums = np.zeros(shape, np.int64), np.zeros((3, *shape))
-        counts = np.zeros((*shape, classes, classes), np.int64) if wanted.confusion else None
-        wrong = np.zeros((len(predictors), len(rows)), np.bool_)
-        residuals = np.zeros((len(predictors), len(rows) * wanted.products, classes), np.float32)
-        for i, mixtures in enumerate(predictors):
-            probabilities = mixture_probabilities(self.trainer, pool, mixtures, self.memory.x, rows, bounds)
-            scored = tally(probabilities, y, bounds)
-            correct[i], sums[:, i], wrong[i] = scored.correct, scored[2:], scored.predicted != y
-            if counts is not None:
-                counts[i] = count_by_cell(y * classes + scored.predicted, sizes, classes**2).reshape(counts.shape[1:])
-            if wanted.products:
-                residuals[i] = probabilities
-        wins = products = None
-        if wanted.wins:
-            both = products_by_cell(wrong.astype(np.float32), bounds).astype(np.int64)
-            wins = (sizes - correct)[None] - both
-        if wanted.products:
-            residuals[:, np.arange(len(y)), y] -= 1
-            products = products_by_cell(residuals.reshape(len(predictors), len(y) * classes), bounds * classes)
-        return Evaluation(
-            sizes, correct, sums[0], sums[1], sums[2], counts, wins, wrong if wanted.errors else None, products
-        )
+        bounds = bounds_of(sizes)
+        predictions = (predict_mixtures(self.model, pool, each, self.memory.x, rows, bounds) for each in predictors)
+        return Evaluation(**self.model.task.evaluate(predictions, len(predictors), self.memory.y[rows], bounds, extras))
 
     def train(self, rounds: Rounds) -> Trained:
-        tasks, memory = rounds.tasks, self.memory
-        jobs, (rows, sizes) = rounds.jobs, memory.rows(tasks.cells, self._seed)
+        memory = self.memory
+        jobs = rounds.jobs
+        local_jobs = rounds.local_jobs
+        rows, sizes = memory.rows(local_jobs.cells, self._seed)
+        row_bounds = bounds_of(sizes)[local_jobs.cell_bounds]
+        sampling_weights = np.repeat(local_jobs.cell_weights, sizes) if local_jobs.is_weighted.any() else np.zeros(0)
+        # A job's key seeds its batches, so the keys that strategies use are part of their results.
         job_seeds = np.array([digest(self._seed, "batches", memory.step, job.key) for job in jobs], np.uint64)
-        seeds, bounds = job_seeds[tasks.jobs] ^ memory.tokens[tasks.clients], bounds_of(sizes)[tasks.cell_bounds]
-        chances = np.repeat(tasks.cell_weights, sizes) if tasks.weighted.any() else np.zeros(0)
+        seeds = job_seeds[local_jobs.jobs] ^ memory.tokens[local_jobs.clients]
+
         if any(job.bootstrap for job in jobs):
-            counts = _resampled(seeds, bounds, np.array([job.bootstrap for job in jobs])[tasks.jobs])
-            rows, bounds = np.repeat(rows, counts), bounds_of(counts)[bounds]
-            chances = np.repeat(chances, counts[: len(chances)])
-        x, y = memory.x, memory.y
+            is_resampled = np.array([job.bootstrap for job in jobs])[local_jobs.jobs]
+            counts = _bootstrap_counts(seeds, row_bounds, is_resampled)
+            rows = np.repeat(rows, counts)
+            row_bounds = bounds_of(counts)[row_bounds]
+            if len(sampling_weights):
+                sampling_weights = np.repeat(sampling_weights, counts)
+
+        x: Any = memory.x
+        y = memory.y
         if any(job.features is not None for job in jobs):
-            x, y, rows = x[rows], y[rows], np.arange(len(rows))
-            for job, own in zip(jobs, np.split(x, bounds[tasks.task_bounds[1:-1]]), strict=True):
-                own *= True if job.features is None else job.features
+            x = _with_hidden_features(x[rows], rounds, row_bounds)
+            y = y[rows]
+            rows = np.arange(len(rows))
+
+        keys = [jobs[job].key for job in local_jobs.jobs.tolist()]
         work = Work(
             weights=[job.weights for job in jobs],
             settings=rounds.settings,
             messages=[job.message for job in jobs],
             first_round=rounds.first_round,
-            task_bounds=tasks.task_bounds,
-            owners=[(jobs[j].key, c) for j, c in zip(tasks.jobs.tolist(), tasks.clients.tolist(), strict=True)],
+            job_bounds=local_jobs.job_bounds,
+            owners=list(zip(keys, local_jobs.clients.tolist(), strict=True)),
             seeds=seeds,
-            shares=tasks.shares,
-            weighted=tasks.weighted,
-            row_bounds=bounds,
+            shares=local_jobs.shares,
+            is_weighted=local_jobs.is_weighted,
+            row_bounds=row_bounds,
             active=rounds.active,
             rows=rows,
-            chances=chances,
-            class_weights=self._balancing() if self._balanced else self._class_weights,
-            wants_local=rounds.wants_local,
+            sampling_weights=sampling_weights,
+            loss_weights=rounds.loss_weights,
+            wants_local_weights=rounds.wants_local_weights,
         )
         return self.trainer.train(x, y, work)
 
-    def _balancing(self) -> Floats:
-        """Weights that give each class in memory the same total, and leave the mean weight at 1."""
-        rows, _ = self.memory.rows(self.memory.cells, self._seed)
-        counts = np.bincount(self.memory.y[rows], minlength=self._classes)
-        return len(rows) / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    def reset_optimizers(self) -> None:
+        self.trainer.reset_optimizers()
+
+
+def _bootstrap_counts(seeds: NDArray[np.uint64], row_bounds: Ints, is_resampled: Flags) -> Ints:
+    """Return how often each row of each local job is used: a Poisson(1) number of times in a resample, or else once."""
+    sizes = np.diff(row_bounds)
+    places = rows_of(np.zeros_like(sizes), sizes).astype(np.uint64)
+    bits = mixed(np.repeat(seeds, sizes) + places, digest("bootstrap"))
+    counts = np.searchsorted(_POISSON, bits / 2.0**64)
+    is_filled = np.diff(bounds_of(counts)[row_bounds]) > 0  # a resample that came out empty is not used
+    return np.where(np.repeat(is_resampled & is_filled, sizes), counts, 1)
+
+
+def _with_hidden_features(x: Floats, rounds: Rounds, row_bounds: Ints) -> Floats:
+    """Set the features that each job hides to 0, in a copy of the local jobs' rows."""
+    rows_of_jobs = np.split(x, row_bounds[rounds.local_jobs.job_bounds[1:-1]])
+    for job, rows in zip(rounds.jobs, rows_of_jobs, strict=True):
+        if job.features is not None:
+            rows *= job.features
+    return x

@@ -1,6 +1,7 @@
 """Means, intervals and paired differences over seeds."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,9 @@ from scipy.special import stdtrit
 
 from driftfed._support.arrays import Floats
 from driftfed.errors import InputError
-from driftfed.metrics.by_seed import metrics_of
-from driftfed.store.outcome import Outcome
 
 CONFIDENCE = 0.95
+_INTERVAL_COLUMNS = ("low", "high", "difference", "difference_low", "difference_high")
 
 
 class Estimate(NamedTuple):
@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Floats, confidence: float = CONFIDENCE) -> Estimate:
-    """Student's t interval for the mean.
+    """Return the mean with Student's t interval.
 
     >>> [round(bound, 3) for bound in estimate(np.array([1.0, 2.0, 3.0]))]
     [2.0, -0.484, 4.484]
@@ -35,43 +35,43 @@ def estimate(values: Floats, confidence: float = CONFIDENCE) -> Estimate:
     mean = float(np.mean(values))
     if len(values) < 2:
         return Estimate(mean, None, None)
-    half = float(stdtrit(len(values) - 1, (1 + confidence) / 2) * np.std(values, ddof=1) / np.sqrt(len(values)))
-    return Estimate(mean, mean - half, mean + half)
+    quantile = stdtrit(len(values) - 1, (1 + confidence) / 2)
+    half_width = float(quantile * np.std(values, ddof=1) / np.sqrt(len(values)))
+    return Estimate(mean, mean - half_width, mean + half_width)
 
 
-def values_by_strategy(outcome: Outcome, metric: str) -> dict[str, Floats]:
-    """Each strategy's values of a metric, in the order of the seeds."""
-    if outcome.by_seed[metric].null_count():
+def values_by_strategy(by_seed: pl.DataFrame, metric: str) -> dict[str, Floats]:
+    """Return each strategy's values of a metric, in the order of the seeds."""
+    if by_seed[metric].null_count():
         raise InputError(
             f"The metric {metric} is undefined for these runs, so it cannot rank them. Choose another --metric."
         )
-    return {
-        label: part[metric].to_numpy()
-        for (label,), part in outcome.by_seed.partition_by("strategy", as_dict=True).items()
-    }
+    return {label: runs[metric].to_numpy() for (label,), runs in by_seed.partition_by("strategy", as_dict=True).items()}
 
 
-def ranked(outcome: Outcome, metric: str) -> pl.DataFrame:
-    """A row for each strategy, best first, set against the best one that is not told the truth."""
-    values = values_by_strategy(outcome, metric)
-    sign = -1 if metrics_of(outcome.manifest.stream)[metric].higher_is_better else 1
-    order = sorted(values, key=lambda label: sign * values[label].mean())
-    oracles = {spec.label for spec in outcome.manifest.strategies if spec.knows_truth}
+def _verdict(difference: Estimate) -> str:
+    """Judge a strategy by its paired difference from the best."""
+    if difference.excludes_zero:
+        return "behind"
+    return "untested" if difference.low is None and difference.mean else "tie"
+
+
+def ranked(by_seed: pl.DataFrame, metric: str, higher_is_better: bool, oracles: Collection[str]) -> pl.DataFrame:
+    """Return a row for each strategy, best first, set against the best one that is not among the ``oracles``."""
+    values = values_by_strategy(by_seed, metric)
+    sign = -1 if higher_is_better else 1
+    badness = {label: sign * values[label].mean() for label in values}
+    order = sorted(values, key=badness.__getitem__)
     best = next((label for label in order if label not in oracles), order[0])
-    rows: list[dict[str, Any]] = []
+    rows = []
     for label in order:
-        own, gap = estimate(values[label]), estimate(values[label] - values[best])
-        verdict = "behind" if gap.excludes_zero else "untested" if gap.low is None and gap.mean else "tie"
-        rows.append(
-            {
-                "strategy": label,
-                "rank": 1 + sum(sign * other.mean() < sign * own.mean for other in values.values()),
-                "verdict": "best" if label == best else "oracle" if label in oracles else verdict,
-                **{"low": own.low, "high": own.high},
-                **{"difference": gap.mean, "difference_low": gap.low, "difference_high": gap.high},
-            }
-        )
-    head = pl.DataFrame(rows).with_columns(pl.nth(range(3, 8)).cast(pl.Float64))
-    means = outcome.by_seed.drop("seed").group_by("strategy").mean()
-    first = ["strategy", "rank", "verdict", metric]
-    return head.join(means, "strategy", maintain_order="left").select(*first, pl.exclude(first))
+        score = estimate(values[label])
+        difference = estimate(values[label] - values[best])
+        rank = 1 + sum(int(other < badness[label]) for other in badness.values())
+        verdict = "oracle" if label in oracles else _verdict(difference)
+        rows.append((label, rank, "best" if label == best else verdict, score.low, score.high, *difference))
+    columns = {"strategy": pl.String, "rank": pl.Int64, "verdict": pl.String}
+    ranking = pl.DataFrame(rows, {**columns, **dict.fromkeys(_INTERVAL_COLUMNS, pl.Float64)}, orient="row")
+    means = by_seed.drop("seed").group_by("strategy").mean()
+    leading = [*columns, metric]
+    return ranking.join(means, "strategy", maintain_order="left").select(*leading, pl.exclude(leading))

@@ -1,4 +1,4 @@
-"""The models that a comparison can train."""
+"""The architectures that a comparison can train, and the text that names them."""
 
 import inspect
 import re
@@ -9,9 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from driftfed._support.specs import import_named, parse_spec, write_spec
+from driftfed._support.specs import parse_spec, write_spec
+from driftfed._support.user_code import MissingModuleError, import_named
 from driftfed._support.validated import Count, Validated, build
 from driftfed.errors import InputError, unknown
+
+_RESNET_DEPTHS = {"resnet18": 18, "resnet50": 50}
 
 
 @dataclass(frozen=True, init=False)
@@ -48,6 +51,7 @@ class Linear(MLP):
 
 
 def _changed(model: Any) -> dict[str, Any]:
+    """Return the settings that differ from their defaults."""
     return {f.name: getattr(model, f.name) for f in fields(model) if getattr(model, f.name) != f.default}
 
 
@@ -120,7 +124,7 @@ class Factory:
         return self.name
 
     def bound(self, shape: tuple[int, ...], features: int, classes: int) -> tuple[Callable[[], Any], tuple[int, ...]]:
-        """The factory with its arguments filled in, and the shape of the inputs that its module takes."""
+        """Return the factory with its arguments filled in, and the shape of the inputs that its module takes."""
         parameters = inspect.signature(self.make).parameters.values()
         needed = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
         if not needed:
@@ -132,8 +136,8 @@ class Factory:
         return lambda: self.make(features, classes), (features,)
 
 
-Model = MLP | CNN | ResNet | Factory
-GivenModel = Model | str | Callable[..., Any]
+Architecture = MLP | CNN | ResNet | Factory
+GivenModel = Architecture | str | Callable[..., Any]
 
 
 def _factory(make: Any, name: str | None = None) -> Factory:
@@ -147,9 +151,9 @@ def _factory(make: Any, name: str | None = None) -> Factory:
     return Factory(make, name or f"{make.__module__}:{getattr(make, '__qualname__', type(make).__name__)}")
 
 
-def parse_model(model: GivenModel) -> Model:
+def parse_model(model: GivenModel) -> Architecture:
     """Read a model as the command line writes it, such as ``mlp:64,32``, ``resnet18:frozen`` or ``mine:network``."""
-    if isinstance(model, Model):
+    if isinstance(model, Architecture):
         return model
     if not isinstance(model, str):
         return _factory(model)
@@ -157,14 +161,30 @@ def parse_model(model: GivenModel) -> Model:
     if text == "linear":
         return Linear()
     if re.fullmatch(r"mlp:[0-9]{1,9}(,[0-9]{1,9})*", text):
-        return MLP(*map(int, text[4:].split(",")))
-    if (kind := text.partition(":")[0]) == "mlp":
+        return MLP(*map(int, text.removeprefix("mlp:").split(",")))
+    family = text.partition(":")[0]
+    if family == "mlp":
         raise InputError(f"The model {model!r} needs the widths of its layers, as in mlp:32 or mlp:64,32.")
-    name, settings = parse_spec(re.sub(r"(?<=[:,])frozen(?=,|$)", "frozen=true", model) if "resnet" in kind else model)
-    if kind == "cnn":
-        return build(CNN, settings, kind)
-    if kind in ("resnet18", "resnet50"):
-        return build(ResNet, settings | {"depth": int(kind[6:])}, kind)
-    if ":" not in name or settings:
-        raise unknown("model", model, ["linear", "mlp:32", "cnn", "resnet18", "resnet50", "module:factory"])
-    return _factory(import_named(name), name)
+    if family in _RESNET_DEPTHS:
+        model = re.sub(r"(?i)(?<=[:,]) *frozen *(?=,|$)", "frozen=true", model)
+
+    name, settings = parse_spec(model)
+    if ":" in name and not settings:
+        return _named_factory(name, family)
+    if ":" not in name and family == "cnn":
+        return build(CNN, settings, family)
+    if ":" not in name and family in _RESNET_DEPTHS:
+        return build(ResNet, settings | {"depth": _RESNET_DEPTHS[family]}, family)
+    raise unknown("model", model, ["linear", "mlp:32", "cnn", *_RESNET_DEPTHS, "module:factory"])
+
+
+def _named_factory(reference: str, family: str) -> Factory:
+    """Import ``module:factory``. If there is no such module but a built-in model, the word was meant as its setting."""
+    try:
+        return _factory(import_named(reference), reference)
+    except MissingModuleError:
+        if family != "cnn" and family not in _RESNET_DEPTHS:
+            raise
+        settings = [field.name for field in fields(CNN if family == "cnn" else ResNet) if field.name != "depth"]
+        error = unknown(f"{family} setting", reference.partition(":")[2], settings)
+        raise InputError(f"{error} Write it as key=value. There is no module {family} of your own, either.") from None

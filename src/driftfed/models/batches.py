@@ -13,7 +13,7 @@ _HALF = np.uint64(32)
 
 @inner
 def _bits(key: Any, counter: int) -> Any:
-    """Output number ``counter`` of the SplitMix64 generator that starts at ``key``."""
+    """Return output number ``counter`` of the SplitMix64 generator that starts at ``key``."""
     z = key + np.uint64(counter + 1) * _GOLDEN
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -22,29 +22,30 @@ def _bits(key: Any, counter: int) -> Any:
 
 @inner
 def _below(bits: Any, limit: int) -> Any:
+    """Map random bits evenly to a whole number from 0 up to the limit."""
     return ((bits >> _HALF) * np.uint64(limit)) >> _HALF
 
 
 @entry()
 def draw_round(
-    seed: Any, round_number: int, rows: Ints, chances: Floats, batch: int, local_steps: int, epochs: int
+    seed: Any, round_number: int, rows: Ints, sampling_weights: Floats, batch: int, local_steps: int, epochs: int
 ) -> Ints:
     """Return the rows of a round, shaped (passes, rows in a pass). Each pass is cut into batches in order.
 
     With ``epochs`` above 0, a pass is a shuffle of all rows. Otherwise it is one batch drawn with
-    replacement, or all rows if a batch holds them. If ``chances`` is not empty, every row of a pass is
+    replacement, or all rows if a batch holds them. If ``sampling_weights`` is not empty, every row of a pass is
     drawn with replacement, in proportion to it.
     """
     count = len(rows)
     key = _bits(_bits(seed, 0), round_number)
     passes = epochs if epochs else local_steps
-    length = count if epochs or (count <= batch and not len(chances)) else batch
+    length = count if epochs or (count <= batch and not len(sampling_weights)) else batch
     order = np.empty((passes, length), np.int64)
-    if len(chances):
+    if len(sampling_weights):
         totals = np.empty(count, np.float64)
         total = 0.0
         for i in range(count):
-            total += chances[i]
+            total += sampling_weights[i]
             totals[i] = total
         for p in range(passes):
             for i in range(length):
@@ -61,7 +62,7 @@ def draw_round(
         for p in range(passes):
             for i in range(length):
                 order[p, i] = rows[i]
-    elif epochs:
+    elif epochs:  # a Fisher-Yates shuffle
         for p in range(passes):
             for i in range(length):
                 j = _below(_bits(key, p * length + i), i + 1)

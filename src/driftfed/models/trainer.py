@@ -1,4 +1,4 @@
-"""What the federation asks of a model's trainer."""
+"""The interface of a trainer, which fits a `Model` by rounds of local updates and averaging."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -8,80 +8,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.models.model import Weights
 from driftfed.options.training import LocalTraining
+from driftfed.tasks.base import Targets
 
 Arrays = dict[str, NDArray[Any]]
 LocalUpdate = Callable[[Any], None]
 
 
-class Layer(NamedTuple):
-    """Where one tensor lies in a flat vector of weights: ``weights[start:stop].reshape(shape)``."""
-
-    name: str
-    shape: tuple[int, ...]
-    start: int
-    stop: int
-
-
 @dataclass(frozen=True)
 class Work:
-    """Some rounds of several jobs. A task is one client's part in one job; tasks are sorted by job."""
+    """Some rounds of several jobs. A local job is one client's part in one job, and they are sorted by job."""
 
     # For each job
-    weights: Sequence[Floats]
+    weights: Sequence[Weights]
     settings: Sequence[LocalTraining]
     messages: Sequence[Arrays]
     first_round: Ints
-    task_bounds: Ints
-    # For each task
-    owners: Sequence[tuple[Hashable, int]]  # the job's key and the client, which share an optimiser until `forget`
+    job_bounds: Ints  # among the local jobs
+    # For each local job
+    owners: Sequence[tuple[Hashable, int]]  # the job's key and the client, which together own an optimiser
     seeds: NDArray[np.uint64]
     shares: Floats  # weights in the average
-    weighted: Flags  # whether `chances` applies
+    is_weighted: Flags  # whether `sampling_weights` applies
     row_bounds: Ints
-    active: Flags  # (rounds, tasks)
-    # For each row of each task
+    active: Flags  # whether it takes part, shaped (rounds, local jobs)
+    # For each row of each local job
     rows: Ints
-    chances: Floats  # may be empty if no task is weighted
-    # For each class
-    class_weights: Floats
-    wants_local: bool
+    sampling_weights: Floats  # may be empty if no local job is weighted
+    # For each of the model's outputs
+    loss_weights: Floats
+    wants_local_weights: bool
+
+    def jobs(self) -> Ints:
+        """Return the job of each local job."""
+        return np.repeat(np.arange(len(self.weights)), np.diff(self.job_bounds))
 
 
 class Trained(NamedTuple):
     """The outcome of some rounds."""
 
-    averaged: Floats  # (jobs, size)
-    local: Floats  # (tasks, size); if wanted, and defined for the tasks that were active in the last round
-    updates: Ints  # (tasks,) optimiser steps over all the rounds
-    replies: list[Arrays]  # for each task, if a strategy's own update ran
+    averaged: Weights  # for each job
+    local: Weights  # for each local job, if wanted; defined for those that were active in the last round
+    updates: Ints  # for each local job, over all the rounds
+    replies: list[Arrays]  # for each local job, if a strategy's own update ran
 
 
 class Trainer(Protocol):
-    """Trains and runs one architecture, on flat float32 weights."""
+    """Trains one model's weights at many clients. Its only state is what a real client would keep."""
 
-    size: int
-    layers: tuple[Layer, ...]
-    trainable: Flags
-    kept: dict[int, Arrays]  # what such an update leaves with each client
+    # This is what a strategy's own local update keeps at each client, from step to step.
+    client_state: dict[int, Arrays]
 
-    def initial_weights(self, rng: np.random.Generator) -> Floats:
-        """Draw untrained weights."""
+    def train(self, x: Floats, y: Targets, work: Work) -> Trained:
+        """Run the rounds, and average each job's local weights after every one."""
 
-    def train(self, x: Floats, y: Ints, work: Work) -> Trained:
-        """Run the rounds, averaging each job's tasks after every one."""
+    def reset_optimizers(self) -> None:
+        """Drop the state of every optimiser. Until then, it carries over from call to call."""
 
-    def forget(self) -> None:
-        """Drop the state of every optimiser."""
+    def optimizer_state(self) -> Any:
+        """Return the state of every optimiser, as plain data."""
 
-    def predict(self, pool: Floats, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Floats:
-        """Class probabilities of ``x[rows]``. Run ``i`` of the rows uses ``pool[models[i]]``; -1 gives 0."""
-
-    def optimizers(self) -> Any:
-        """The state of every optimiser, as plain data."""
-
-    def resume(self, optimizers: Any) -> None:
-        """Undo `optimizers`."""
-
-    def state_dict(self, weights: Floats) -> dict[str, Any]:
-        """These weights as PyTorch's ``load_state_dict`` takes them."""
+    def load_optimizer_state(self, state: Any) -> None:
+        """Undo `optimizer_state`."""

@@ -1,12 +1,11 @@
 """What a comparison shows, in plain words."""
 
-import math
-
 from driftfed.errors import counted, listing
-from driftfed.metrics.by_seed import METRICS, Metric, majority_class, metrics_of
-from driftfed.metrics.ranking import Estimate, estimate, ranked, values_by_strategy
+from driftfed.metrics.catalogue import metrics_of
+from driftfed.metrics.ranking import Estimate, estimate, values_by_strategy
 from driftfed.report.numbers import amount, with_interval, written
 from driftfed.store.outcome import Outcome
+from driftfed.tasks.base import Metric
 
 
 def _margin(gap: Estimate, metric: Metric) -> str:
@@ -20,8 +19,8 @@ def _and(names: list[str]) -> str:
 
 def conclusion(outcome: Outcome, name: str) -> list[str]:
     """A headline, and the sentences that support it."""
-    metric, values = metrics_of(outcome.manifest.stream)[name], values_by_strategy(outcome, name)
-    verdicts: dict[str, str] = dict(ranked(outcome, name).select("strategy", "verdict").iter_rows())
+    metric, values = metrics_of(outcome.manifest.stream)[name], values_by_strategy(outcome.by_seed, name)
+    verdicts: dict[str, str] = dict(outcome.ranking(name).select("strategy", "verdict").iter_rows())
     (best,), tied, behind, untested, oracles = (
         [label for label, verdict in verdicts.items() if verdict == wanted]
         for wanted in ("best", "tie", "behind", "untested", "oracle")
@@ -55,9 +54,8 @@ def conclusion(outcome: Outcome, name: str) -> list[str]:
             if gain > 0
             else f"{best} does not beat that"
         )
-        answer = majority_class(outcome.tables["labels"])
         lines.append(
-            f"Always answering {answer!r}, the commonest class, gives {written(floor.mean(), metric)}; {judged}."
+            f"{outcome.task.baseline(outcome.tables).description} gives {written(floor.mean(), metric)}; {judged}."
         )
     return lines
 
@@ -65,12 +63,14 @@ def conclusion(outcome: Outcome, name: str) -> list[str]:
 def unstable_training(outcome: Outcome) -> list[str]:
     """A warning for strategies that are confidently wrong: their training may have gone off the rails."""
     means = outcome.by_seed.group_by("strategy", maintain_order=True).mean()
-    floor, classes = outcome.baseline["accuracy"].to_numpy().mean(), len(outcome.manifest.stream.classes)
-    wrong = means.filter(means["accuracy"] < floor, means["log_loss"] > 3 * math.log(classes))["strategy"].to_list()
+    task = outcome.task
+    baseline = outcome.baseline.mean().row(0, named=True)
+    wrong = [row["strategy"] for row in means.to_dicts() if task.is_confidently_wrong(row, baseline)]
     if not wrong:
         return []
     lr = outcome.manifest.training.lr
+    floor = written(baseline[task.headline], task.metrics()[task.headline])
     return [
-        f"Confidently wrong, and below the baseline's {written(floor, METRICS['accuracy'])}: {_and(wrong)}. "
+        f"Confidently wrong, and below the baseline's {floor}: {_and(wrong)}. "
         f"Training may be diverging; try a lower --lr than {lr:g}."
     ]

@@ -10,9 +10,9 @@ from matplotlib.ticker import PercentFormatter
 
 from driftfed._support.arrays import Floats
 from driftfed.errors import counted
-from driftfed.metrics.by_seed import majority_scores, share_correct
 from driftfed.report.drawing import COLOURS, GREY, Drawing, bin_width, new_figure, short, time_axis
 from driftfed.store.outcome import Outcome
+from driftfed.tasks.classification.metrics import share_correct
 
 MOST_POINTS = 250
 _DASHES = ("-", "--", ":", "-.")
@@ -44,7 +44,7 @@ def accuracy_over_time(outcome: Outcome, labels: Sequence[str], best: str) -> Dr
         :, 0
     ]
     lines = [plot_line(panels[0], *curves[label], position) for position, label in enumerate(labels)]
-    lines += panels[0].plot(*curve(majority_scores(outcome.tables["labels"]), width), color=GREY, lw=1.2, ls="--")
+    lines += panels[0].plot(*curve(outcome.task.baseline(outcome.tables).scores, width), color=GREY, lw=1.2, ls="--")
     panels[0].set_ylabel("accuracy")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
     for panel in panels[1:]:
@@ -57,7 +57,7 @@ def accuracy_over_time(outcome: Outcome, labels: Sequence[str], best: str) -> Dr
     panels[-1].set_xlabel("step")
     figure.legend(
         lines,
-        [*map(short, labels), "commonest class"],
+        [*map(short, labels), outcome.task.baseline(outcome.tables).legend],
         loc="outside upper left",
         ncols=min(4 + (len(lines) <= 6) * 2, len(lines)),
     )

@@ -8,7 +8,7 @@ from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
 
 MOST_SENTENCES = 40
-_AUTO = "driftfed.strategies.auto.strategy:Auto"
+_AUTO = "auto"  # the id under which a manifest names the class
 
 
 def when(step: int, schema: Schema) -> str:

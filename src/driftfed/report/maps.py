@@ -13,10 +13,10 @@ from matplotlib.ticker import PercentFormatter
 from scipy.optimize import linear_sum_assignment
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed.metrics.by_seed import share_correct
 from driftfed.report.drawing import COLOURS, GREY, Drawing, bin_width, new_figure, short, time_axis
 from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
+from driftfed.tasks.classification.metrics import share_correct
 
 MOST_PANELS = 6
 NAMED_CLIENTS = 60  # beyond this, names would not fit, and clients are sorted by what the map shows

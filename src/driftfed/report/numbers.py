@@ -1,7 +1,7 @@
 """How the value of a metric is written."""
 
-from driftfed.metrics.by_seed import Metric
 from driftfed.metrics.ranking import Estimate
+from driftfed.tasks.base import Metric
 
 NOTHING = "\u2013"
 _MINUS = "\u2212"

@@ -8,8 +8,8 @@ import jinja2
 import polars as pl
 
 from driftfed._support.spreadsheets import as_csv
-from driftfed.metrics.by_seed import METRICS, RECALL, metrics_of
-from driftfed.metrics.ranking import CONFIDENCE, ranked
+from driftfed.metrics.catalogue import main_metrics_of
+from driftfed.metrics.ranking import CONFIDENCE
 from driftfed.report import tables
 from driftfed.report.alarms import alarm_map, alarm_table
 from driftfed.report.conclusion import conclusion, unstable_training
@@ -55,17 +55,20 @@ def _events(outcome: Outcome) -> tables.TextTable:
 
 def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool = True) -> dict[str, bytes]:
     """The page, the exported figures and tables, or both, by their paths in a run folder."""
-    manifest, summary = outcome.manifest, ranked(outcome, metric)
+    manifest, summary = outcome.manifest, outcome.ranking(metric)
     best = summary.filter(verdict="best")["strategy"][0]
     labels = [best, *(label for label in summary["strategy"] if label != best)]
-    ranking, everything = (tables.ranking_table(outcome, metric), tables.metrics_table(outcome, metric, METRICS))
+    ranking, everything = (
+        tables.ranking_table(outcome, metric),
+        tables.metrics_table(outcome, metric, main_metrics_of(manifest.stream)),
+    )
     files: dict[str, bytes] = {}
     with style():
         served, remarks = model_map(outcome, labels)
         over_time, by_cell = (accuracy_over_time(outcome, labels[:MOST_LINES], best), accuracy_map(outcome, labels))
         alarms = alarm_map(outcome, labels) if manifest.detector else None
         if page:
-            recalls = [name for name in metrics_of(manifest.stream) if name.startswith(RECALL)]
+            recalls = list(outcome.task.detailed_metrics())
             files[PAGE] = fill(
                 "report.html",
                 manifest=manifest,

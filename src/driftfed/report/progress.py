@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
 
-from driftfed.engine.loop import Run
-from driftfed.engine.sweep import Progress
+from driftfed.engine.execution import Progress
+from driftfed.engine.run import Run
 
 _LOG_SECONDS = 10.0
 

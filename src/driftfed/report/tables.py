@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from driftfed.metrics.by_seed import METRICS, majority_class, metrics_of, share_correct
-from driftfed.metrics.ranking import Estimate, estimate, ranked
+from driftfed.metrics.catalogue import metrics_of
+from driftfed.metrics.ranking import Estimate, estimate
 from driftfed.report.numbers import NOTHING, with_interval, written
 from driftfed.store.outcome import Outcome
 
@@ -24,7 +24,7 @@ class TextTable(NamedTuple):
 
 
 def _baseline_name(outcome: Outcome) -> str:
-    return f"always {majority_class(outcome.tables['labels'])}"
+    return outcome.task.baseline(outcome.tables).name
 
 
 def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> TextTable:
@@ -32,7 +32,7 @@ def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> 
     metrics = metrics_of(outcome.manifest.stream)
     main, others = metrics[metric], [name for name in others if name != metric]
     rows = []
-    for row in ranked(outcome, metric).iter_rows(named=True):
+    for row in outcome.ranking(metric).iter_rows(named=True):
         gap = Estimate(row["difference"], row["difference_low"], row["difference_high"])
         value = with_interval(Estimate(row[metric], row["low"], row["high"]), main)
         against = "" if row["verdict"] == "best" else with_interval(gap, main, signed=True)
@@ -51,7 +51,7 @@ def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> 
 
 def metrics_table(outcome: Outcome, metric: str, names: Iterable[str]) -> TextTable:
     """Means over seeds, for those of these metrics that are defined."""
-    metrics, summary = metrics_of(outcome.manifest.stream), ranked(outcome, metric)
+    metrics, summary = metrics_of(outcome.manifest.stream), outcome.ranking(metric)
     names = [name for name in names if summary[name].count()]
     baseline = outcome.baseline.mean().row(0, named=True) | {"strategy": _baseline_name(outcome)}
     rows = [[row["strategy"], *(written(row[n], metrics[n]) for n in names)] for row in (*summary.to_dicts(), baseline)]
@@ -64,18 +64,22 @@ def by_client(outcome: Outcome) -> pl.DataFrame:
     return (
         outcome.tables["scores"]
         .group_by("strategy", "client", maintain_order=True)
-        .agg(samples, accuracy=share_correct())
+        .agg(samples, outcome.task.mean_headline().alias(outcome.task.headline))
     )
 
 
 def weakest_clients(outcome: Outcome, labels: list[str], count: int) -> TextTable:
     """The clients that the first of these strategies serves worst."""
     clients = by_client(outcome)
-    weakest = clients.filter(strategy=labels[0]).sort("accuracy", maintain_order=True).head(count)
+    weakest = clients.filter(strategy=labels[0]).sort(outcome.task.headline, maintain_order=True).head(count)
     shown = clients.filter(pl.col("client").is_in(weakest["client"].to_list()))
     accuracy = {(label, client): share for label, client, _, share in shown.iter_rows()}
     rows = [
-        [client, f"{samples:,}", *(written(accuracy[label, client], METRICS["accuracy"]) for label in labels)]
+        [
+            client,
+            f"{samples:,}",
+            *(written(accuracy[label, client], outcome.task.metrics()[outcome.task.headline]) for label in labels),
+        ]
         for _, client, samples, _ in weakest.iter_rows()
     ]
     return TextTable(["client", "samples", *labels], rows)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, StrictInt, ValidationError
 
-from driftfed._support.specs import import_named
+from driftfed._support.user_code import import_named
 from driftfed._support.validated import build
 from driftfed.errors import InputError, invalid, listing, unknown
 from driftfed.scenarios import (

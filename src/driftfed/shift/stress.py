@@ -15,7 +15,6 @@ from driftfed._support.arrays import Floats, Ints, bounds_of
 from driftfed._support.randomness import generator
 from driftfed.api.planning import DEFAULT_MODEL, DEFAULT_SEEDS, Plan, execute_plans, plan
 from driftfed.errors import InputError
-from driftfed.metrics.by_seed import share_correct
 from driftfed.metrics.ranking import estimate
 from driftfed.models.architectures import MLP, GivenModel, ResNet, parse_model
 from driftfed.models.building import extractor_of
@@ -26,6 +25,7 @@ from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen, Source
 from driftfed.streams.partitions import deal, find_partition
+from driftfed.tasks.classification.metrics import share_correct
 
 CLEAN = "none"
 LEARNERS = {"centralised": "iid", "iid": "iid", "non-iid": "dirichlet:alpha=0.5"}

@@ -1,140 +1,116 @@
-"""The run folder. ``docs/run-folder.md`` describes its format."""
+"""Saving and loading a run folder. ``docs/run-folder.md`` describes its format."""
 
 import io
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from driftfed._support import files
-from driftfed.engine.record import TABLES
+from driftfed.engine.record import Columns
 from driftfed.errors import InputError, listing
+from driftfed.store.claims import MANIFEST, clear_progress, is_begun, is_finished, read_file
 from driftfed.store.manifest import Manifest
-from driftfed.store.outcome import MEMORY, TAIL, Outcome, closed_file, state_file
+from driftfed.store.outcome import Outcome, stored_columns
+from driftfed.store.state_files import APPEND_STATE, MEMORY, PRIVATE, last_state_file, origin_file
+from driftfed.tasks import task_of
 
-MANIFEST, PROGRESS = "run.json", "progress"
-_RUN = "strategy-*-seed-*.safetensors"
-
-
-def _json(manifest: Manifest) -> bytes:
-    return manifest.model_dump_json(indent=1).encode() + b"\n"
-
-
-def _is_finished(folder: Path) -> bool:
-    return files.current(folder, MANIFEST).is_file()
-
-
-def _is_begun(folder: Path) -> bool:
-    return (folder / PROGRESS / MANIFEST).is_file()
+# One run may have these files and the next may not, so those that an overwritten run leaves are deleted.
+_OPTIONAL_FILES = (
+    "states/strategy-*-seed-*.safetensors",
+    f"{PRIVATE}/strategy-*-seed-*.safetensors",
+    MEMORY,
+    APPEND_STATE,
+)
+_LOAD_ATTEMPTS = 5
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+def save(folder: Path, outcome: Outcome, private: bool = True, report: Mapping[str, bytes] | None = None) -> None:
+    """Write an outcome and its report's files to a folder that is locked: all of them, or none.
 
-
-def _manifest(path: Path) -> Manifest:
-    return Manifest.parse(_read(path), str(path))
-
-
-def check_free(folder: Path, overwrite: bool = False, resume: bool = False) -> None:
-    """Refuse a folder whose contents would be lost. Not even ``overwrite`` replaces what is not a run."""
-    if overwrite and resume:
-        raise InputError("Give --resume or --overwrite, not both.")
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. --out names a folder.")
-    if _is_finished(folder) or _is_begun(folder):
-        if _is_finished(folder):
-            _manifest(files.current(folder, MANIFEST))
-        if not (overwrite or resume):
-            kind = "an unfinished run. Pass --resume to go on with it," if _is_begun(folder) else "a run."
-            verb = "" if _is_begun(folder) else " Pass"
-            raise InputError(f"{folder} already holds {kind}{verb} --overwrite to replace it, or choose another --out.")
-    elif (found := files.contents(folder)) and not (found == [PROGRESS] and not any(folder.glob(f"{PROGRESS}/[!.]*"))):
-        raise InputError(f"{folder} is not a run folder, and holds {listing(found, 4)}. Choose an empty or new --out.")
-
-
-@contextmanager
-def claimed(folder: Path, manifest: Manifest, overwrite: bool, resume: bool) -> Iterator[Path | None]:
-    """Hold the folder for these runs. Give the place for their checkpoints, or None if they are all done.
-
-    A finished run that is to be overwritten stays whole until `save` replaces it.
+    Without ``private``, the clients' memories are left out.
     """
-    check_free(folder, overwrite, resume)
-    progress, is_new = folder / PROGRESS, not folder.exists()
-    with files.locked(folder):
-        check_free(folder, overwrite, resume)
-        resuming = resume and (_is_begun(folder) or _is_finished(folder))
-        if resuming:
-            before = _manifest((progress if _is_begun(folder) else folder) / MANIFEST)
-            if changed := list(manifest.differences(before)):
-                raise InputError(f"The run in {folder} cannot be resumed, because these changed: {'; '.join(changed)}.")
-        else:
-            _clear(progress)
-            files.write_file(progress / MANIFEST, _json(manifest))
-        try:
-            yield progress if _is_begun(folder) else None
-        except Exception:
-            if not resuming and not any(progress.glob("*.safetensors")):  # there is nothing to resume
-                _clear(progress)
-                if is_new and not files.contents(folder):
-                    shutil.rmtree(folder, ignore_errors=True)
-            raise
-
-
-def _clear(progress: Path) -> None:
-    """Checkpoints go before their manifest, so that none is ever found without it."""
-    for path in [*progress.glob("*.safetensors"), *progress.glob(".*.partial"), progress / MANIFEST]:
-        path.unlink(missing_ok=True)
-    with suppress(OSError):
-        progress.rmdir()
-
-
-def save(folder: Path, outcome: Outcome, private: bool = True) -> None:
-    """Write the outcome to a folder that is `claimed`, with or without the clients' memories."""
-    made = {name: make() for name, make in outcome.blobs.items() if private or not name.startswith("private/")}
+    contents = dict(report or {})
+    for name, make in outcome.state_files.items():
+        if private or not name.startswith(f"{PRIVATE}/"):
+            contents[name] = make()
     for name, table in outcome.tables.items():
-        table.write_parquet(buffer := io.BytesIO())
-        made[f"{name}.parquet"] = buffer.getvalue()
-    files.write_together(folder, made | {MANIFEST: _json(outcome.manifest)})
-    for path in [*folder.glob(f"states/{_RUN}"), *folder.glob(f"private/{_RUN}"), folder / MEMORY, folder / TAIL]:
-        if path.relative_to(folder).as_posix() not in made:  # left by a run that was overwritten
-            path.unlink(missing_ok=True)
-    _clear(folder / PROGRESS)
+        buffer = io.BytesIO()
+        table.write_parquet(buffer)
+        contents[f"{name}.parquet"] = buffer.getvalue()
+    contents[MANIFEST] = outcome.manifest.as_json()
+    files.write_together(folder, contents)
+    for pattern in _OPTIONAL_FILES:
+        for path in folder.glob(pattern):
+            if path.relative_to(folder).as_posix() not in contents:
+                path.unlink(missing_ok=True)
+    clear_progress(folder)
 
 
-def _table(path: Path, name: str) -> pl.DataFrame:
-    try:
-        table = pl.read_parquet(io.BytesIO(_read(path)))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-    if lacking := [column for column, kind in TABLES[name].items() if table.schema.get(column) != kind]:
-        raise InputError(f"{path} is damaged: it lacks {listing(lacking)}.")
-    return table
+def check_finished(folder: Path) -> None:
+    """Refuse anything but a folder that holds a finished run."""
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}.")
+    if is_finished(folder):
+        return
+    if is_begun(folder):
+        raise InputError(f"{folder} holds an unfinished run. Repeat its command with --resume.")
+    raise InputError(f"{folder} holds no {MANIFEST}, so it is not a run folder.")
 
 
 def load(folder: Path) -> Outcome:
-    """Open a run folder. This runs no code that the folder names."""
-    if not _is_finished(folder):
-        hint = (
-            "an unfinished run. Repeat its command with --resume"
-            if _is_begun(folder)
-            else f"no {MANIFEST}, so it is not a run folder"
-        )
-        raise InputError(f"{folder} holds {hint}." if folder.is_dir() else f"There is no folder {folder}.")
-    manifest = _manifest(files.current(folder, MANIFEST))
-    tables = {name: _table(files.current(folder, f"{name}.parquet"), name) for name in TABLES}
+    """Open a run folder. This runs no code that the folder names, and never mixes two versions of the run."""
+    check_finished(folder)
+    for _ in range(_LOAD_ATTEMPTS):
+        version = _read(folder, MANIFEST)
+        outcome = _load_version(folder, version)
+        if _read(folder, MANIFEST) == version:
+            return outcome
+    raise InputError(f"{folder} keeps changing while it is read. Try again when its updates have ended.")
+
+
+def _load_version(folder: Path, version: bytes) -> Outcome:
+    """Read the run whose ``run.json`` has this content. Only the private files are left until they are needed."""
+    manifest = Manifest.parse(version, str(folder / MANIFEST))
+    columns = stored_columns(task_of(manifest.stream))
+    tables = {name: _read_table(folder, f"{name}.parquet", columns[name]) for name in columns}
     runs = [(position, seed) for position in range(len(manifest.strategies)) for seed in manifest.seeds]
-    names = [state_file(*run) for run in runs]
-    if all(files.current(folder, name).exists() for name in (MEMORY, TAIL)):
-        names += [MEMORY, TAIL, *(closed_file(*run) for run in runs)]
-    return Outcome(manifest, tables, {name: partial(_read_current, folder, name) for name in names})
+    state_files = {last_state_file(*run): _read_now(folder, last_state_file(*run)) for run in runs}
+    if all(files.current(folder, name).exists() for name in (MEMORY, APPEND_STATE)):
+        for name in (MEMORY, APPEND_STATE, *(origin_file(*run) for run in runs)):
+            state_files[name] = partial(_read_if_unchanged, folder, name, version)
+    return Outcome(manifest, tables, state_files)
 
 
-def _read_current(folder: Path, name: str) -> bytes:
-    return _read(files.current(folder, name))
+def _read(folder: Path, name: str) -> bytes:
+    path = files.current(folder, name)
+    try:
+        return read_file(path)
+    except InputError:  # a writer may have just moved it into place
+        return read_file(files.current(folder, name))
+
+
+def _read_now(folder: Path, name: str) -> Callable[[], bytes]:
+    """Read a state file, and return the function that gives it. The lack of one is an error only if it is needed."""
+    if not files.current(folder, name).exists():
+        return partial(_read, folder, name)
+    content = _read(folder, name)
+    return partial(bytes, content)
+
+
+def _read_if_unchanged(folder: Path, name: str, version: bytes) -> bytes:
+    content = _read(folder, name)
+    if _read(folder, MANIFEST) != version:
+        raise InputError(f"{folder} has been updated since it was loaded. Load it again.")
+    return content
+
+
+def _read_table(folder: Path, name: str, columns: Columns) -> pl.DataFrame:
+    try:
+        table = pl.read_parquet(io.BytesIO(_read(folder, name)))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{folder / name} is damaged: {error}") from None
+    if lacking := [column for column, kind in columns.items() if table.schema.get(column) != kind]:
+        raise InputError(f"{folder / name} is damaged: it lacks {listing(lacking)}.")
+    return table

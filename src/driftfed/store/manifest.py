@@ -1,29 +1,28 @@
-"""``run.json``: what was compared, and how."""
+"""``run.json``: what was compared, and how. The names of its fields are stored, so they never change."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from driftfed.errors import InputError
 from driftfed.options.training import Training
+from driftfed.store.migrations import FORMAT, migrate
 from driftfed.streams.schema import Schema, Stored
-
-FORMAT = 1
 
 
 class StrategySpec(Stored):
     """One strategy of a comparison."""
 
     label: str
-    kind: str  # its class, as module:Name. Opening a folder never imports it
+    kind: str  # a built-in class's id, or else module:Name; opening a folder never imports that
     settings: dict[str, Any]
     knows_truth: bool = False
 
 
 class Manifest(Stored):
-    """The settings and schema of a comparison."""
+    """The settings and the schema of a comparison."""
 
     format: int = FORMAT
     driftfed: str  # the version that wrote it
@@ -37,14 +36,15 @@ class Manifest(Stored):
 
     @staticmethod
     def parse(content: bytes, source: str) -> "Manifest":
-        """Read ``run.json``, refusing a format that is newer than this code."""
+        """Read a ``run.json`` of this format or an earlier one."""
         try:
             fields = json.loads(content)
             if fields["format"] > FORMAT:
                 raise InputError(
                     f"{source} has format {fields['format']}, and this driftfed reads up to {FORMAT}. Upgrade driftfed."
                 )
-            return Manifest.model_validate(fields)
+            migrate(fields)
+            manifest = Manifest.model_validate(fields)
         except InputError:
             raise
         except ValidationError as error:
@@ -52,20 +52,48 @@ class Manifest(Stored):
             raise InputError(f"{source} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{source} is damaged, or was not written by driftfed ({error!r}).") from None
+        if missing := next(_missing_keys(manifest), None):
+            raise InputError(f"{source} is damaged: it lacks {missing}.")
+        return manifest
+
+    def as_json(self) -> bytes:
+        """Return the content of ``run.json``."""
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+    def runs(self) -> list[tuple[str, int]]:
+        """Return the label and the seed of each run."""
+        return [(strategy.label, seed) for strategy in self.strategies for seed in self.seeds]
 
     def differences(self, before: "Manifest") -> Iterator[str]:
-        """Name everything that would make these runs differ from those begun before."""
+        """Name everything that would make these runs differ from those that were begun before."""
         shape = ("fingerprint", "clients", "features", "classes")
         if any(getattr(self.stream, name) != getattr(before.stream, name) for name in shape):
             yield "the data, or the options that read it"
-        now, then = self._settings(), before._settings()
-        for name in dict.fromkeys([*then, *now]):
-            if now.get(name) != then.get(name) and (name in now and name in then):
-                yield f"{name} (it was {then[name]}, and is {now[name]})"
+        settings = self._settings()
+        for name, earlier in before._settings().items():
+            if name in settings and settings[name] != earlier:
+                yield f"{name} (it was {earlier}, and is {settings[name]})"
 
     def _settings(self) -> dict[str, Any]:
-        scaling = self.stream.scaling
-        settings = {"model": self.model, "warm_up": self.stream.warm_up, "scale": scaling and scaling.scale}
-        settings |= {"detector": self.detector}
-        settings |= dict(self.training) | {"seeds": list(self.seeds), "strategies": [e.label for e in self.strategies]}
-        return settings | {f"the strategy {e.label}": (e.kind, e.settings) for e in self.strategies}
+        return {
+            "model": self.model,
+            "warm_up": self.stream.warm_up,
+            "scale": self.stream.scaling and self.stream.scaling.scale,
+            "detector": self.detector,
+            **dict(self.training),
+            "seeds": list(self.seeds),
+            "strategies": [strategy.label for strategy in self.strategies],
+            **{f"the strategy {strategy.label}": (strategy.kind, strategy.settings) for strategy in self.strategies},
+        }
+
+
+def _missing_keys(value: Any, path: str = "") -> Iterator[str]:
+    """Name the fields that were not in the file, and so got their defaults. Every one is always written."""
+    if isinstance(value, BaseModel):
+        for name, item in value:
+            if name not in value.model_fields_set:
+                yield path + name
+            yield from _missing_keys(item, f"{path}{name}.")
+    elif isinstance(value, tuple) and value and isinstance(value[0], BaseModel):
+        for position, item in enumerate(value):
+            yield from _missing_keys(item, f"{path}{position}.")

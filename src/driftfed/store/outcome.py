@@ -1,94 +1,104 @@
-"""All the runs of a comparison, as tables."""
+"""All the runs of a comparison, as a run folder holds them."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import polars as pl
 
-from driftfed._support.codec import encode
-from driftfed.engine.loop import Checkpoint, Run
-from driftfed.engine.record import TABLES, frames
+from driftfed.engine.record import Columns, counts_by_cell, table_columns, tables_of
+from driftfed.engine.run import Checkpoint, Run
 from driftfed.errors import InputError
-from driftfed.federation.memory import Memory
 from driftfed.metrics.by_seed import baseline_by_seed, metrics_by_seed
+from driftfed.metrics.catalogue import find_metric, metrics_of
+from driftfed.metrics.ranking import ranked
 from driftfed.metrics.truth import score_alarms
 from driftfed.store.manifest import Manifest
+from driftfed.store.state_files import StateFiles, files_of_run, files_of_stream
+from driftfed.tasks import task_of
+from driftfed.tasks.base import Tables, Task
 
-MEMORY, TAIL = "private/memory.safetensors", "private/tail.safetensors"
+_CHANGES: Columns = {"client": pl.String, "step": pl.Int64, "last": pl.Int64}
+_DETECTION: Columns = {
+    "strategy": pl.String,
+    "seed": pl.Int64,
+    "where": pl.String,
+    **dict.fromkeys(("alarms", "changes", "misses", "false_alarms"), pl.Int64),
+    "delay": pl.Float64,
+}
 
 
-def state_file(position: int, seed: int) -> str:
-    """Where a run's last state is stored. Strategies go by their position in the manifest."""
-    return f"states/strategy-{position}-seed-{seed}.safetensors"
-
-
-def closed_file(position: int, seed: int) -> str:
-    """Where the run is stored as it stood before its open step."""
-    return f"private/strategy-{position}-seed-{seed}.safetensors"
+def stored_columns(task: Task) -> dict[str, Columns]:
+    """Return the columns of each table in a run folder, besides ``strategy`` and ``seed``."""
+    return table_columns(task) | {"changes": _CHANGES}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a run folder holds. ``blobs`` makes or reads each of its safetensors files when it is needed."""
+    """A comparison's manifest, tables and state files, and the metrics that follow from them."""
 
     manifest: Manifest
-    tables: Mapping[str, pl.DataFrame]
-    blobs: Mapping[str, Callable[[], bytes]]
+    tables: Tables
+    state_files: StateFiles
+
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.manifest.stream)
 
     @cached_property
     def by_seed(self) -> pl.DataFrame:
         """Every metric, with a row for each run."""
-        return metrics_by_seed(self.tables, self.manifest)
+        return metrics_by_seed(self.tables, self.manifest.stream, self.manifest.runs())
 
     @cached_property
     def baseline(self) -> pl.DataFrame:
-        """The metrics of always answering the commonest class, with a row for each seed."""
-        return baseline_by_seed(self.tables["labels"], self.tables["scores"], self.manifest.stream)
+        """The metrics of the task's baseline, with a row for each seed."""
+        return baseline_by_seed(self.tables, self.manifest.stream, self.manifest.seeds)
 
     @cached_property
     def detection(self) -> pl.DataFrame:
         """The alarms of each run at its clients and at its server, scored if the truth is known."""
-        manifest, rows = self.manifest, []
-        for run in ({"strategy": e.label, "seed": seed} for e in manifest.strategies for seed in manifest.seeds):
-            own = self.tables["alarms"].filter(*(pl.col(name) == value for name, value in run.items()))
-            scored = score_alarms(own, self.tables["changes"], manifest.stream, manifest.training.label_delay)
-            rows += [run | row for row in scored]
-        kinds = {"strategy": pl.String, "seed": pl.Int64, "where": pl.String}
-        counts = dict.fromkeys(("alarms", "changes", "misses", "false_alarms"), pl.Int64)
-        return pl.DataFrame(rows, schema={**kinds, **counts, "delay": pl.Float64})
+        manifest = self.manifest
+        rows = []
+        for label, seed in manifest.runs():
+            alarms = self.tables["alarms"].filter(strategy=label, seed=seed)
+            for row in score_alarms(alarms, self.tables["changes"], manifest.stream, manifest.training.label_delay):
+                rows.append({"strategy": label, "seed": seed, **row})
+        return pl.DataFrame(rows, schema=_DETECTION)
 
+    def metric(self, name: str | None) -> str:
+        """Return the metric of this name or, for None, the one that the comparison was given."""
+        return find_metric(name or self.manifest.metric, self.manifest.stream)
 
-def _replayed_memory(run: Run) -> bytes:
-    """The clients' memories before the last step."""
-    memory, start = Memory(len(run.stream.schema.features), run.training), run.origin[0].steps if run.origin else 0
-    if run.origin:
-        memory.restore(run.origin[1])
-    for step in itertools.islice(run.stream.iter_steps(run.seed, start), run.stream.schema.steps - 1 - start):
-        memory.receive(step)
-    return encode(memory.snapshot())
+    def ranking(self, metric: str) -> pl.DataFrame:
+        """Return a row for each strategy, best first."""
+        oracles = {strategy.label for strategy in self.manifest.strategies if strategy.knows_truth}
+        return ranked(self.by_seed, metric, metrics_of(self.manifest.stream)[metric].higher_is_better, oracles)
+
+    def best(self, metric: str | None = None) -> str:
+        """Return the label of the best strategy that is not told the truth."""
+        return self.ranking(self.metric(metric)).filter(verdict="best")["strategy"][0]
 
 
 def gather(manifest: Manifest, runs: Sequence[Run], checkpoints: Sequence[Checkpoint]) -> Outcome:
     """Put finished runs together, in the manifest's order."""
-    positions = {spec.label: position for position, spec in enumerate(manifest.strategies)}
+    positions = {strategy.label: position for position, strategy in enumerate(manifest.strategies)}
+    # Counts by cell describe the samples, which all strategies share, so those of the first one are kept.
+    shared_tables = counts_by_cell(task_of(manifest.stream))
     parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
-    blobs: dict[str, Callable[[], bytes]] = {}
-    for run, done in sorted(zip(runs, checkpoints, strict=True), key=lambda pair: positions[pair[0].label]):
-        keys = [pl.lit(run.label).alias("strategy"), pl.lit(run.seed, pl.Int64).alias("seed")]
-        for name, frame in frames(done.record, manifest.stream).items():
-            if name != "labels" or not positions[run.label]:
-                parts[name].append(frame.with_columns(keys).select("strategy", "seed", *frame.columns))
-        last = {name: value for name, value in vars(done).items() if name not in ("record", "closed")}
-        blobs[state_file(positions[run.label], run.seed)] = partial(encode, last)
-        if done.closed:
-            blobs[closed_file(positions[run.label], run.seed)] = partial(encode, done.closed)
+    state_files: dict[str, Callable[[], bytes]] = dict(files_of_stream(runs[0]))
+    for run, finished in sorted(zip(runs, checkpoints, strict=True), key=lambda pair: positions[pair[0].label]):
+        position = positions[run.label]
+        state_files.update(files_of_run(position, run.seed, finished))
+        for name, table in tables_of(finished.record, manifest.stream).items():
+            keyed = table.with_columns(strategy=pl.lit(run.label), seed=pl.lit(run.seed, pl.Int64))
+            if name not in shared_tables:
+                parts[name].append(keyed.select("strategy", "seed", *table.columns))
+            elif position == 0:
+                parts[name].append(keyed.select("seed", *table.columns))
     tables = {name: pl.concat(pieces, rechunk=True) for name, pieces in parts.items()}
-    tables["changes"] = pl.DataFrame(runs[0].stream.true_changes(), TABLES["changes"], orient="row")
+    tables["changes"] = pl.DataFrame(runs[0].stream.true_changes(), _CHANGES, orient="row")
     if not tables["scores"].height:
         raise InputError("No cell was scored: all are train-only, or lie in the warm-up.")
-    if tail := runs[0].stream.append_state:
-        blobs |= {MEMORY: partial(_replayed_memory, runs[0]), TAIL: lambda: encode(tail.plain())}
-    return Outcome(manifest, tables | {"labels": tables["labels"].drop("strategy")}, blobs)
+    return Outcome(manifest, tables, state_files)

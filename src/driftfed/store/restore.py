@@ -1,58 +1,98 @@
-"""Building again what a manifest names. Code that is not driftfed's own runs only if the user names it too."""
+"""Building again what a manifest names. The user's own code runs only if the user names it again.
 
+Whatever comes from the folder is built under `user_code_forbidden`, by the same parsers that read the command line.
+"""
+
+import ast
+import dataclasses
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from driftfed._support.specs import import_named, parse_spec
+from driftfed._support.specs import parse_spec
+from driftfed._support.user_code import ForbiddenCodeError, import_named, user_code_forbidden
 from driftfed._support.validated import build
 from driftfed.detectors import Detector, find_detector
 from driftfed.errors import InputError
-from driftfed.models.architectures import GivenModel, Model, parse_model
+from driftfed.models.architectures import Architecture, GivenModel, parse_model
 from driftfed.store.manifest import Manifest, StrategySpec
 from driftfed.strategies import Strategy
-from driftfed.strategies.catalogue import CATALOGUE, checked, kind_of, settings_of
-
-_OWN_MODELS = ("linear", "mlp", "cnn", "resnet18", "resnet50")
+from driftfed.strategies.catalogue import CLASSES_BY_ID, checked, id_of, settings_of
 
 
-def _names_code(spec: Any) -> bool:
-    return isinstance(spec, str) and ":" in parse_spec(spec.partition(";")[0])[0]
-
-
-def stored_model(manifest: Manifest, given: GivenModel | None) -> Model:
-    """The run's model."""
-    if manifest.model.partition(":")[0] in _OWN_MODELS and not (manifest.model[0] == "l" and ":" in manifest.model):
-        if given is not None and str(parse_model(given)) != manifest.model:
-            raise InputError(f"The run's model is {manifest.model}, and cannot be changed.")
-        return parse_model(manifest.model)
-    if given is None:
-        raise InputError(f"The run's model is your own code. To let it run, pass it again: --model {manifest.model}")
-    return parse_model(given)
+def stored_model(manifest: Manifest, given: GivenModel | None) -> Architecture:
+    """Return the run's architecture."""
+    try:
+        with user_code_forbidden():
+            built_in = parse_model(manifest.model)
+    except InputError:  # it names code, or has a name such as that of a lambda, which no command line could give
+        if given is None:
+            raise InputError(
+                f"The run's model is your own code. To let it run, pass it again: --model {manifest.model}"
+            ) from None
+        return parse_model(given)
+    if given is not None and str(parse_model(given)) != manifest.model:
+        raise InputError(f"The run's model is {manifest.model}, and cannot be changed.")
+    return built_in
 
 
 def stored_detector(manifest: Manifest, given: Any) -> Detector | None:
-    """The run's detector."""
-    if given is not None and (detector := find_detector(given)).spec == manifest.detector:
+    """Return the run's detector, if it has one."""
+    if given is None:
+        with suppress(ForbiddenCodeError), user_code_forbidden():
+            return find_detector(manifest.detector) if manifest.detector else None
+    elif (detector := find_detector(given)).spec == manifest.detector:
         return detector
-    if given is not None or _names_code(manifest.detector):
-        raise InputError(
-            f"The run's detector is {manifest.detector}. If that is your own code, pass it again as --detector."
-        )
-    return find_detector(manifest.detector) if manifest.detector else None
+    raise InputError(
+        f"The run's detector is {manifest.detector}. If that is your own code, pass it again as --detector."
+    )
 
 
 def stored_strategy(spec: StrategySpec, given: Iterable[Strategy | str]) -> Strategy:
-    """One of the run's strategies. ``given`` are the user's own, as instances or as they were typed."""
-    kinds = {kind_of(entry.kind): entry.kind for entry in CATALOGUE.values()}
-    trusted = spec.kind in kinds and not _names_code(spec.settings.get("detector"))
-    for own in given:
-        if not isinstance(own, str):
-            if (kind_of(type(checked(own))), settings_of(own)) == (spec.kind, spec.settings):
-                return own
-        elif _names_code(own) and kind_of(kind := import_named(parse_spec(own)[0])) == spec.kind:
-            return checked(build(kind, spec.settings, spec.label))
-        else:
-            trusted |= own == spec.label and spec.kind in kinds
-    if not trusted:
-        raise InputError(f"The strategy {spec.label} is your own code. To let it run, pass it again as --strategy.")
-    return build(kinds[spec.kind], spec.settings, spec.label)
+    """Return one of the run's strategies. ``given`` are the user's own, as instances or as they were typed."""
+    for strategy in given:
+        if match := _matching(spec, strategy):
+            return match
+    if spec.kind in CLASSES_BY_ID:
+        with suppress(ForbiddenCodeError), user_code_forbidden():
+            return build(CLASSES_BY_ID[spec.kind], spec.settings, spec.label)
+    raise InputError(f"The strategy {spec.label} is your own code. To let it run, pass it again as --strategy.")
+
+
+def _matching(spec: StrategySpec, given: Strategy | str) -> Strategy | None:
+    """Return the stored strategy, if this is the one that the user has given."""
+    if not isinstance(given, str):
+        is_same = id_of(type(checked(given))) == spec.kind and settings_of(given) == spec.settings
+        return given if is_same else None
+    name, typed = parse_spec(given)
+    if ":" in name:
+        kind = import_named(name)
+        return _rebuilt(kind, spec) if isinstance(kind, type) and id_of(kind) == spec.kind else None
+    # A built-in strategy may name code in a setting. The user vouches for what they typed, and for nothing else.
+    if given == spec.label and spec.kind in CLASSES_BY_ID:
+        vouched = build(CLASSES_BY_ID[spec.kind], typed, spec.label)
+        return vouched if settings_of(vouched) == spec.settings else None
+    return None
+
+
+def _rebuilt(kind: type, spec: StrategySpec) -> Strategy:
+    """Build a user's class with the stored settings. Those that are not scalars were stored as their ``repr``."""
+    defaults = {field.name: repr(field.default) for field in dataclasses.fields(kind)}
+    as_text = {name: value for name, value in spec.settings.items() if value != defaults.get(name)}
+    as_values = {name: _collection_or_same(value) for name, value in as_text.items()}
+    for settings in (as_values, as_text):  # a setting may really be text that looks like a tuple
+        with suppress(InputError):
+            strategy = checked(build(kind, settings, spec.label))
+            if settings_of(strategy) == spec.settings:
+                return strategy
+    raise InputError(
+        f"The strategy {spec.label} cannot be built from its stored settings, {spec.settings}. "
+        "Pass the instance to driftfed.update, in strategies=[...]."
+    )
+
+
+def _collection_or_same(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("(", "[", "{")):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return ast.literal_eval(value)
+    return value

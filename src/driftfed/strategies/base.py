@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftfed._support.arrays import Floats
-from driftfed._support.codec import plain
+from driftfed._support.codec import serialisable
 from driftfed._support.validated import Validated
 from driftfed.federation.assignment import Assignment, Key
 from driftfed.federation.federation import Federation
 from driftfed.models.trainer import LocalUpdate
 
 
-@plain
+@serialisable("State", "pool", "assignment", "notes")
 @dataclass(frozen=True, eq=False)
 class State:
     """All that a strategy remembers between steps. It is plain data, so any strategy can be saved.
@@ -42,7 +42,7 @@ class Strategy(Validated, ABC):
     """
 
     def init(self, federation: Federation) -> State:
-        """The state before any cell has arrived. By default, one untrained model under the key 0."""
+        """Return the state before any cell has arrived. By default, one untrained model under the key 0."""
         return State({0: federation.initial_weights()})
 
     @abstractmethod
@@ -50,7 +50,7 @@ class Strategy(Validated, ABC):
         """Learn from the cells that have just entered the clients' memories."""
 
     def local_update(self, local: Any) -> None:
-        """What a client does in one round. Override this for a loss or a client state of your own.
+        """Do a client's work in one round. Override this for a loss or a client state of your own.
 
         It runs at the client, in PyTorch, whatever the model. ``docs/pytorch.md`` describes ``local``.
         """
@@ -60,5 +60,5 @@ class Strategy(Validated, ABC):
 
 
 def own_update(strategy: Strategy) -> LocalUpdate | None:
-    """The strategy's local update, if it is not the usual one."""
+    """Return the strategy's local update, if it is not the usual one."""
     return None if type(strategy).local_update is Strategy.local_update else strategy.local_update

@@ -1,10 +1,13 @@
 """The classic active method: one model, thrown away when a detector fires."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from driftfed.detectors import feed_from, find_detector, server_order
+from driftfed._support.arrays import Flags
+from driftfed._support.codec import required
+from driftfed.detectors import Detector, feed_from, find_detector, server_order
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
 
@@ -36,18 +39,30 @@ class Reset(Strategy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        find_detector(self.detector.replace(";", ","))
+        self._found_detector  # noqa: B018  (refuses a wrong one now)
+
+    @cached_property
+    def _found_detector(self) -> Detector:
+        return find_detector(self.detector.replace(";", ","))
 
     def step(self, state: State, federation: Federation) -> State:
-        detector, weights = find_detector(self.detector.replace(";", ",")), state.pool[0]
-        since, history = state.notes.get("since", federation.step), state.notes.get("errors", np.zeros(0, np.bool_))
+        weights = state.pool[0]
+        since = required(state.notes, "since") if state.notes else federation.step  # the step of the last reset
+        history = required(state.notes, "errors") if state.notes else np.zeros(0, np.bool_)
         if since < federation.step:
-            scores = federation.evaluate(state.pool, federation.new_cells, errors=True)
-            assert scores.errors is not None
-            errors = scores.errors[0, server_order(scores.samples, detector.server_share, federation.rng("server"))]
-            alarms, history = feed_from(detector, history, errors)
+            errors = self._new_errors(state, federation)
+            alarms, history = feed_from(self._found_detector, history, errors)
             if alarms:
                 federation.record("reset", accuracy=1 - errors.mean())
-                weights, since, history = federation.initial_weights(), federation.step, history[:0]
+                weights = federation.initial_weights()
+                since = federation.step
+                history = history[:0]
         cells = federation.cells[federation.cells.step >= since]
         return State(federation.train([Job(0, weights, cells)]), notes={"since": since, "errors": history})
+
+    def _new_errors(self, state: State, federation: Federation) -> Flags:
+        """Return whether each new sample is got wrong, in the order in which the server hears of them."""
+        scores = federation.evaluate(state.pool, federation.new_cells, errors=True)
+        assert scores.errors is not None
+        order = server_order(scores.samples, self._found_detector.server_share, federation.rng("server"))
+        return scores.errors[0, order]

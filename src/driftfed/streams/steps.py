@@ -50,12 +50,18 @@ class Step:
     stable: Flags | None = None  # whether the concept is that of the client's previous cell
 
     def only(self, cells: Flags) -> "Step":
-        """The step with just these cells."""
+        """Return the step with just these cells."""
         if cells.all():
             return self
         rows = np.repeat(cells, self.sizes)
-        clients = tuple(itertools.compress(self.clients, cells))
-        concepts = None if self.concepts is None else self.concepts[cells]
-        stable = None if self.stable is None else self.stable[cells]
-        flags = self.scored[cells], self.trained[cells]
-        return Step(self.index, self.x[rows], self.y[rows], clients, self.sizes[cells], *flags, concepts, stable)
+        return Step(
+            index=self.index,
+            x=self.x[rows],
+            y=self.y[rows],
+            clients=tuple(itertools.compress(self.clients, cells)),
+            sizes=self.sizes[cells],
+            scored=self.scored[cells],
+            trained=self.trained[cells],
+            concepts=None if self.concepts is None else self.concepts[cells],
+            stable=None if self.stable is None else self.stable[cells],
+        )

@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from driftfed._support.arrays import Floats
-from driftfed._support.codec import decode
-from driftfed.metrics.by_seed import METRICS, share_correct
 from driftfed.metrics.ranking import estimate
 from driftfed.report.curves import plot_line
 from driftfed.report.drawing import Drawing, new_figure
 from driftfed.report.numbers import with_interval
-from driftfed.store.outcome import Outcome, state_file
+from driftfed.store.outcome import Outcome
+from driftfed.store.state_files import read_last_state
 from driftfed.studies.study import Row
+from driftfed.tasks.classification.metrics import METRICS, share_correct
 
 Curve = tuple[Floats, Floats]
 Curves = Mapping[str, Curve]
@@ -36,7 +36,7 @@ def accuracy(outcome: Outcome, *chosen: pl.Expr, **equal: Any) -> Floats:
 def last_notes(outcome: Outcome, strategy: str) -> list[dict[str, Any]]:
     """The notes of a strategy's last state, for each seed."""
     position = [spec.label for spec in outcome.manifest.strategies].index(strategy)
-    return [decode(outcome.blobs[state_file(position, seed)]())["state"].notes for seed in outcome.manifest.seeds]
+    return [read_last_state(outcome.state_files, position, seed).state.notes for seed in outcome.manifest.seeds]
 
 
 def percent(shares: Floats | float, digits: int = 1) -> str:

@@ -21,6 +21,7 @@ from driftfed.report.drawing import style
 from driftfed.report.page import PAGE, figure_files, fill
 from driftfed.report.tables import as_latex
 from driftfed.store import folder
+from driftfed.store.claims import claimed
 from driftfed.store.outcome import Outcome
 from driftfed.streams.public import MissingDataError
 from driftfed.studies.study import Options, Section, Study
@@ -67,7 +68,7 @@ def stored_outcomes(
     """Do whatever is left of these comparisons, in one sweep."""
     with ExitStack() as held:
         places = {
-            name: held.enter_context(folder.claimed(out / name, plan.manifest, overwrite, resume=not overwrite))
+            name: held.enter_context(claimed(out / name, plan.manifest, overwrite, resume=not overwrite))
             for name, plan in plans.items()
         }
         unfinished = {name: plan for name, plan in plans.items() if places[name]}

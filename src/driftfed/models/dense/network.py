@@ -13,7 +13,6 @@ from driftfed._support.simd import (
     Pointer,
     Vector,
     add_totals,
-    exp_of_negative,
     fma,
     load,
     maximum,
@@ -105,27 +104,10 @@ def _add_products(gradient: Pointer, delta: Pointer, source: Pointer, outputs: i
 
 
 @inner
-def softmax(scores: Pointer, classes: int, lanes: int) -> None:
-    """Turn class scores, stored as (classes, lanes), into probabilities."""
-    for lane in range(0, lanes, LANES):
-        top = load(scores, lane)
-        for c in range(1, classes):
-            top = maximum(top, load(scores, c * lanes + lane))
-        mass = splat(0.0)
-        for c in range(classes):
-            odds = exp_of_negative(load(scores, c * lanes + lane) - top)
-            store(scores, c * lanes + lane, odds)
-            mass = mass + odds
-        scale = splat(1.0) / mass
-        for c in range(classes):
-            store(scores, c * lanes + lane, load(scores, c * lanes + lane) * scale)
-
-
-@inner
 def forward(
     w: Pointer, widths: Pointer, depth: int, x: Pointer, rows: Pointer, count: int, lanes: int, space: Pointer
 ) -> Pointer:
-    """Fill ``space`` with the activations of ``count`` rows, and return where their probabilities are."""
+    """Fill ``space`` with the activations of ``count`` rows, and return where their raw outputs are."""
     features = widths[0]
     for i in range(features):
         store(space, (i + 1) * lanes - LANES, splat(0.0))
@@ -146,7 +128,6 @@ def forward(
         else:
             _propagate(out, w, space, outputs, inputs, lanes, floor, np.bool_(False))
         w, space = shift(w, (inputs + 1) * outputs), out
-    softmax(space, widths[depth], lanes)
     return space
 
 
@@ -154,7 +135,7 @@ def forward(
 def backward(
     w_end: Pointer, gradient_end: Pointer, widths: Pointer, depth: int, lanes: int, delta: Pointer, spare: Pointer
 ) -> None:
-    """Add a block's gradient, given that of the class scores in ``delta``, where `forward` left them.
+    """Add a block's gradient, given that of the outputs in ``delta``, where `forward` left them.
 
     The weights and their gradient are given by their ends. ``spare`` has room for the widest layer.
     """

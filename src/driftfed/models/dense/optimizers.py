@@ -19,32 +19,45 @@ SETTINGS = np.dtype(
 )
 
 
-def moments_of(s: LocalTraining) -> int:
-    """How many vectors of state this optimiser keeps. No two kinds keep the same number."""
-    return 2 + s.amsgrad if s.optimizer == "adam" else int(s.momentum > 0)
+def moments_of(settings: LocalTraining) -> int:
+    """Return how many vectors of state this optimiser keeps. No two kinds keep the same number."""
+    return 2 + settings.amsgrad if settings.optimizer == "adam" else int(settings.momentum > 0)
 
 
-def as_record(s: LocalTraining) -> tuple[float, ...]:
-    """The settings in the order of `SETTINGS`."""
-    kind = (s.optimizer == "adam", s.amsgrad, s.restart_optimizer, moments_of(s))
-    return (s.lr, s.momentum, s.weight_decay, s.proximal, *kind, s.batch, s.local_steps, s.epochs or 0)
+def as_record(settings: LocalTraining) -> tuple[float, ...]:
+    """Return the settings in the order of `SETTINGS`."""
+    kind = (settings.optimizer == "adam", settings.amsgrad, settings.restart_optimizer, moments_of(settings))
+    return (
+        settings.lr,
+        settings.momentum,
+        settings.weight_decay,
+        settings.proximal,
+        *kind,
+        settings.batch,
+        settings.local_steps,
+        settings.epochs or 0,
+    )
 
 
 @inner
 def _take_gradient(gradient: Pointer, w: Pointer, anchor: Pointer, at: int, decay: Vector, pull: Any) -> Vector:
-    """The loss's gradient plus those of weight decay and the proximal term."""
+    """Return the loss's gradient plus those of weight decay and the proximal term."""
     g = fma(decay, load(w, at), load(gradient, at))
     store(gradient, at, splat(0.0))
     return fma(splat(pull), load(w, at) - load(anchor, at), g) if pull else g
 
 
 @inner
-def sgd(w: Pointer, gradient: Pointer, anchor: Pointer, velocity: Pointer, size: int, s: Any) -> None:
-    rate, decay, momentum = splat(-s.lr), splat(s.weight_decay), splat(s.momentum)
-    pull, heavy = np.float32(s.proximal), s.momentum > 0
+def sgd(w: Pointer, gradient: Pointer, anchor: Pointer, velocity: Pointer, size: int, settings: Any) -> None:
+    """Make one update of SGD, with heavy-ball momentum if that is set."""
+    rate = splat(-settings.lr)
+    decay = splat(settings.weight_decay)
+    momentum = splat(settings.momentum)
+    pull = np.float32(settings.proximal)
+    has_momentum = settings.momentum > 0
     for at in range(0, size, LANES):
         g = _take_gradient(gradient, w, anchor, at, decay, pull)
-        if heavy:
+        if has_momentum:
             g = fma(momentum, load(velocity, at), g)
             store(velocity, at, g)
         store(w, at, fma(rate, g, load(w, at)))
@@ -52,12 +65,23 @@ def sgd(w: Pointer, gradient: Pointer, anchor: Pointer, velocity: Pointer, size:
 
 @inner
 def adam(
-    w: Pointer, gradient: Pointer, anchor: Pointer, moments: Pointer, size: int, s: Any, power1: float, power2: float
+    w: Pointer,
+    gradient: Pointer,
+    anchor: Pointer,
+    moments: Pointer,
+    size: int,
+    settings: Any,
+    power1: float,
+    power2: float,
 ) -> None:
-    """``power1`` and ``power2`` are the two betas, raised to the number of this update."""
-    second, peaks = shift(moments, size), shift(moments, 2 * size)
-    rate, unbias = splat(-s.lr / (1 - power1)), splat(1 / math.sqrt(1 - power2))
-    decay, pull, amsgrad = splat(s.weight_decay), np.float32(s.proximal), s.amsgrad
+    """Make one update of Adam (Kingma and Ba, 2015). ``power1`` and ``power2`` are the betas to the update's number."""
+    second = shift(moments, size)
+    peaks = shift(moments, 2 * size)
+    rate = splat(-settings.lr / (1 - power1))
+    unbias = splat(1 / math.sqrt(1 - power2))
+    decay = splat(settings.weight_decay)
+    pull = np.float32(settings.proximal)
+    amsgrad = settings.amsgrad
     for at in range(0, size, LANES):
         g = _take_gradient(gradient, w, anchor, at, decay, pull)
         m = fma(splat(BETA1), load(moments, at), splat(1 - BETA1) * g)

@@ -1,145 +1,88 @@
-"""The Python side of the compiled trainer: layout, buffers and optimiser state."""
+"""The Python side of the compiled trainer: its buffers and the optimisers' state."""
 
-import itertools
-from collections.abc import Hashable, Sequence
-from contextlib import nullcontext
+from collections.abc import Hashable
 from typing import Any
 
 import numba
 import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed._support.limits import check_fits
-from driftfed._support.simd import LANES
-from driftfed.errors import InputError
-from driftfed.models.dense import panels, rounds
-from driftfed.models.dense.machine import single_threaded_blas
-from driftfed.models.dense.network import BLAS_WEIGHTS, BLOCK
+from driftfed.models.dense import rounds
+from driftfed.models.dense.model import DenseModel, aligned_zeros
+from driftfed.models.dense.network import BLOCK
 from driftfed.models.dense.optimizers import MOMENTS, SETTINGS, as_record, moments_of
-from driftfed.models.trainer import Arrays, Layer, Trained, Work
-
-MAX_WEIGHTS = 100_000_000
-
-
-def _zeros(rows: int, columns: int) -> Floats:
-    """A float32 matrix that starts on a cache line, so that threads share none and vectors straddle none."""
-    check_fits(4 * rows * columns, "The clients' weights and optimisers", "Shrink --model, or use fewer clients.")
-    buffer = np.zeros(rows * columns + LANES, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
-    return buffer[start : start + rows * columns].reshape(rows, columns)
+from driftfed.models.trainer import Arrays, Trained, Work
+from driftfed.tasks.base import Targets
 
 
 class DenseTrainer:
-    """Trains a network of these widths. Its layers are laid out and named as in PyTorch's ``Sequential``."""
+    """Trains a `DenseModel` by SGD or Adam."""
 
-    def __init__(self, widths: tuple[int, ...]) -> None:
-        layers: list[Layer] = []
-        start = 0
-        for index, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
-            middle, stop = start + inputs * outputs, start + (inputs + 1) * outputs
-            layers.append(Layer(f"{2 * index}.weight", (outputs, inputs), start, middle))
-            layers.append(Layer(f"{2 * index}.bias", (outputs,), middle, stop))
-            start = stop
-        if start > MAX_WEIGHTS:
-            raise InputError(f"The model would have {start:,} weights; the limit is {MAX_WEIGHTS:,}. Shrink --model.")
-        self.layers, self.size = tuple(layers), start
-        self.trainable = np.ones(start, np.bool_)
-        self.kept: dict[int, Arrays] = {}
-        self._widths = np.array(widths, np.int64)
-        self._places = panels.places(widths) if panels.suits(widths) else None
-        self._padded = (self.size - 1 if self._places is None else int(self._places[-1])) // LANES * LANES + LANES
-        large = self._places is None and any(layer.stop - layer.start >= BLAS_WEIGHTS for layer in layers)
-        self._blas = single_threaded_blas if large else nullcontext
-        self._scratch = _zeros(numba.config.NUMBA_NUM_THREADS, rounds.scratch_size(widths, self._padded))
-        self._activations = self._padded + max(widths) * BLOCK  # where they start in a row of scratch
-        self._slots: dict[Hashable, int] = {}
-        self._moments = _zeros(0, MOMENTS * self._padded)
-        self._counts = np.zeros(0, np.int64)
+    def __init__(self, model: DenseModel) -> None:
+        self.client_state: dict[int, Arrays] = {}
+        self._model = model
+        self._gradients = aligned_zeros(len(model.activations), model.packed_size + max(model.widths) * BLOCK)
+        # Each optimiser has a row of moments, and a count of its updates.
+        self._optimizer_rows: dict[Hashable, int] = {}
+        self._moments = aligned_zeros(0, MOMENTS * model.packed_size)
+        self._optimizer_updates = np.zeros(0, np.int64)
 
-    def initial_weights(self, rng: np.random.Generator) -> Floats:
-        """Draw from PyTorch's default: uniform within one over the root of the layer's inputs."""
-        parts = [
-            rng.uniform(-1, 1, (inputs + 1) * outputs) / np.sqrt(inputs)
-            for inputs, outputs in itertools.pairwise(self._widths)
-        ]
-        return np.concatenate(parts).astype(np.float32)
-
-    def train(self, x: Floats, y: Ints, work: Work) -> Trained:
-        jobs = np.repeat(np.arange(len(work.weights)), np.diff(work.task_bounds))
+    def train(self, x: Floats, y: Targets, work: Work) -> Trained:
+        model = self._model
+        jobs = work.jobs()
+        # A job that changes to another kind of optimiser gets a new one.
         kinds = np.array([moments_of(settings) for settings in work.settings])
-        slots = self._find_slots(list(zip(work.owners, kinds[jobs].tolist(), strict=True)))
-        plan = rounds.Plan(
-            widths=self._widths,
-            panelled=self._places is not None,
-            size=self.size,
+        optimizer_rows = self._find_optimizers(list(zip(work.owners, kinds[jobs].tolist(), strict=True)))
+        workspace = rounds.Workspace(
+            *model.network,
+            size=model.size,
             x=np.ascontiguousarray(x, np.float32),
-            y=np.ascontiguousarray(y, np.int32),
-            class_weights=work.class_weights.astype(np.float32),
+            y=np.ascontiguousarray(y, model.task.target_type),
+            loss_weights=work.loss_weights.astype(np.float32),
             settings=np.array([as_record(settings) for settings in work.settings], SETTINGS),
             first_round=work.first_round,
-            task_bounds=work.task_bounds,
+            job_bounds=work.job_bounds,
             jobs=jobs,
             seeds=work.seeds,
             shares=work.shares,
-            weighted=work.weighted,
+            is_weighted=work.is_weighted,
             row_bounds=work.row_bounds,
             active=np.ascontiguousarray(work.active),
             rows=work.rows,
-            chances=work.chances,
-            slots=slots,
+            sampling_weights=work.sampling_weights,
+            optimizer_rows=optimizer_rows,
             moments=self._moments,
-            counts=self._counts,
-            weights=self._laid_out(work.weights),
-            local=_zeros(len(jobs), self._padded),
+            optimizer_updates=self._optimizer_updates,
+            weights=model.pack(work.weights),
+            local=aligned_zeros(len(jobs), model.packed_size),
             updates=np.zeros(len(jobs), np.int64),
-            scratch=self._scratch,
+            gradients=self._gradients,
+            activations=model.activations,
         )
-        with self._blas():
-            rounds.run_rounds(plan, numba.get_num_threads())
-        return Trained(
-            self._flat(plan.weights), self._flat(plan.local[: None if work.wants_local else 0]), plan.updates, []
-        )
+        with model.blas_limit():
+            rounds.run_rounds(workspace, numba.get_num_threads())
+        local = workspace.local if work.wants_local_weights else workspace.local[:0]
+        return Trained(model.unpack(workspace.weights), model.unpack(local), workspace.updates, [])
 
-    def forget(self) -> None:
-        self._slots.clear()
-        self._counts[:] = 0
+    def reset_optimizers(self) -> None:
+        self._optimizer_rows.clear()
+        self._optimizer_updates[:] = 0
 
-    def optimizers(self) -> Any:
-        return self._slots, self._moments, self._counts
+    def optimizer_state(self) -> Any:
+        return self._optimizer_rows, self._moments, self._optimizer_updates
 
-    def resume(self, optimizers: Any) -> None:
-        self._slots, self._moments, self._counts = optimizers
+    def load_optimizer_state(self, state: Any) -> None:
+        self._optimizer_rows, self._moments, self._optimizer_updates = state
 
-    def state_dict(self, weights: Floats) -> dict[str, Any]:
-        from driftfed.models.pytorch.flat import tensors_of
-
-        return tensors_of(weights, self.layers)
-
-    def predict(self, pool: Floats, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Floats:
-        out = np.zeros((len(rows), self._widths[-1]), np.float32)
-        pool, x, panelled = self._laid_out(pool), np.ascontiguousarray(x, np.float32), self._places is not None
-        scratch = self._scratch[: numba.get_num_threads()]
-        with self._blas():
-            rounds.predict(self._widths, panelled, pool, x, rows, bounds, models, out, scratch, self._activations)
-        return out
-
-    def _laid_out(self, weights: Sequence[Floats] | Floats) -> Floats:
-        """Flat vectors as compiled code wants them: padded with zeros, and perhaps in panels."""
-        padded = _zeros(len(weights), self._padded)
-        for row, flat in zip(padded, weights, strict=True):
-            row[slice(self.size) if self._places is None else self._places] = flat
-        return padded
-
-    def _flat(self, weights: Floats) -> Floats:
-        return weights[:, : self.size] if self._places is None else weights.take(self._places, axis=1)
-
-    def _find_slots(self, owners: list[Hashable]) -> Ints:
-        """The row of optimiser state of each owner, making room for new ones."""
-        used = len(self._slots)
-        slots = np.array([self._slots.setdefault(owner, len(self._slots)) for owner in owners], np.int64)
-        if len(self._slots) > len(self._counts):
-            room = len(self._slots) * 3 // 2
-            moments, counts = _zeros(room, MOMENTS * self._padded), np.zeros(room, np.int64)
-            moments[:used], counts[:used] = self._moments[:used], self._counts[:used]
-            self._moments, self._counts = moments, counts
-        return slots
+    def _find_optimizers(self, owners: list[Hashable]) -> Ints:
+        """Return the row of each owner's optimiser, and make room for new ones."""
+        known = self._optimizer_rows
+        used = len(known)
+        rows = np.array([known.setdefault(owner, len(known)) for owner in owners], np.int64)
+        if len(known) > len(self._optimizer_updates):
+            capacity = len(known) * 3 // 2
+            moments = aligned_zeros(capacity, self._moments.shape[1])
+            moments[:used] = self._moments[:used]
+            self._moments = moments
+            self._optimizer_updates = np.pad(self._optimizer_updates[:used], (0, capacity - used))
+        return rows

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from driftfed._support.arrays import Floats
 from driftfed.errors import InputError
-from driftfed.models.trainer import Layer
+from driftfed.models.model import Layer
 
 
 def find_device(name: str | None) -> torch.device:
-    """The device of this name, if it is there."""
+    """Return the device of this name, if it is there."""
     try:
         device = torch.device(name or "cpu")
     except (RuntimeError, TypeError):
@@ -26,7 +26,7 @@ def find_device(name: str | None) -> torch.device:
 
 
 @contextmanager
-def own_randomness(device: torch.device) -> Iterator[Callable[[int], None]]:
+def isolated_randomness(device: torch.device) -> Iterator[Callable[[int], None]]:
     """Give a function that seeds PyTorch, and leave the user's generators as they were."""
     gpus = [device.index or 0] if device.type == "cuda" else []
 
@@ -39,8 +39,8 @@ def own_randomness(device: torch.device) -> Iterator[Callable[[int], None]]:
 
 
 def built(make: Callable[[], nn.Module], seed: int) -> nn.Module:
-    """The module that a factory gives under this seed."""
-    with own_randomness(torch.device("cpu")) as reseed:
+    """Return the module that a factory gives under this seed."""
+    with isolated_randomness(torch.device("cpu")) as reseed:
         reseed(seed)
         module = make()
     if not isinstance(module, nn.Module):
@@ -49,14 +49,14 @@ def built(make: Callable[[], nn.Module], seed: int) -> nn.Module:
 
 
 def shared_entries(module: nn.Module) -> dict[str, Tensor]:
-    """What is trained and sent: parameters that are not frozen, and then stored buffers of floats."""
+    """Return what is trained and sent: parameters that are not frozen, and then stored buffers of floats."""
     stored = module.state_dict()
     entries: dict[str, Tensor] = {name: p for name, p in module.named_parameters() if p.requires_grad}
     return entries | {name: b for name, b in module.named_buffers() if b.is_floating_point() and name in stored}
 
 
 def flattened(module: nn.Module) -> Floats:
-    """The shared entries as one vector."""
+    """Return the shared entries as one vector."""
     return torch.cat([entry.detach().flatten().float().cpu() for entry in shared_entries(module).values()]).numpy()
 
 
@@ -66,18 +66,19 @@ def tensors_of(weights: Floats, layers: Iterable[Layer]) -> dict[str, Tensor]:
 
 
 class FlatModule:
-    """Loading a client's weights is one copy into ``weights``, and the optimiser steps on one tensor."""
+    """A module with flat weights. Loading a client's weights is one copy, and the optimiser steps on one tensor."""
 
-    def __init__(self, module: nn.Module, shape: tuple[int, ...], classes: int, device: torch.device) -> None:
-        self.module, self._shape = module.to(device, torch.float32).eval(), shape
+    def __init__(self, module: nn.Module, shape: tuple[int, ...], outputs: int, device: torch.device) -> None:
+        self.module = module.to(device, torch.float32).eval()
+        self._shape = shape
         try:
             with torch.no_grad():
                 scores = self.module(self.shaped(torch.zeros(2, int(np.prod(shape)), device=device)))
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
             raise InputError(f"The model cannot take a batch shaped {(2, *shape)}: {error}") from None
-        if not isinstance(scores, Tensor) or scores.shape != (2, classes):
+        if not isinstance(scores, Tensor) or scores.shape != (2, outputs):
             found = tuple(scores.shape) if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
-            raise InputError(f"For a batch of 2, the model must return logits shaped {(2, classes)}, not {found}.")
+            raise InputError(f"For a batch of 2, the model must return logits shaped {(2, outputs)}, not {found}.")
         entries = shared_entries(self.module)
         self.trained = sum(entry.numel() for entry in entries.values() if entry.requires_grad)
         if not self.trained:
@@ -87,17 +88,18 @@ class FlatModule:
             Layer(name, tuple(entry.shape), stop - entry.numel(), stop)
             for (name, entry), stop in zip(entries.items(), stops, strict=True)
         )
-        self.weights, self.gradient = (torch.zeros(stops[-1], device=device) for _ in range(2))
+        self.weights = torch.zeros(stops[-1], device=device)
+        self.gradient = torch.zeros(stops[-1], device=device)
         for entry, layer in zip(entries.values(), self.layers, strict=True):
             entry.data = self.weights[layer.start : layer.stop].view(layer.shape)
             if entry.requires_grad:
                 entry.grad = self.gradient[layer.start : layer.stop].view(layer.shape)
         self._counters = [(b, b.clone()) for b in self.module.buffers() if not b.is_floating_point()]
         self._norms = [m for m in self.module.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
-        self._lone = False
+        self._has_single_sample = False
 
     def shaped(self, x: Tensor) -> Tensor:
-        """Flat rows as the module takes them."""
+        """Return flat rows as the module takes them."""
         x = x.view(len(x), *self._shape)
         return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
 
@@ -107,11 +109,11 @@ class FlatModule:
         for buffer, initial in self._counters:
             buffer.copy_(initial)
         self.module.train(training)
-        self._lone = False
+        self._has_single_sample = False
 
     def expect(self, batch: int) -> None:
-        """One sample has no spread, so batch normalisation uses its running statistics on it."""
-        if self._lone != (batch == 1):
-            self._lone = batch == 1
+        """Prepare for a batch of this size. One sample has no spread, so batch norm uses its running statistics."""
+        if self._has_single_sample != (batch == 1):
+            self._has_single_sample = batch == 1
             for norm in self._norms:
-                norm.train(not self._lone)
+                norm.train(not self._has_single_sample)

@@ -10,11 +10,13 @@ from driftfed.models.pytorch.flat import FlatModule
 from driftfed.options.training import LocalTraining
 
 
-def optimizer_for(weights: Tensor, s: LocalTraining) -> torch.optim.Optimizer:
-    """PyTorch's optimiser for these settings."""
-    if s.optimizer == "adam":
-        return torch.optim.Adam([weights], s.lr, weight_decay=s.weight_decay, amsgrad=s.amsgrad, fused=True)
-    return torch.optim.SGD([weights], s.lr, s.momentum, weight_decay=s.weight_decay, fused=True)
+def optimizer_for(weights: Tensor, settings: LocalTraining) -> torch.optim.Optimizer:
+    """Return PyTorch's optimiser for these settings."""
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(
+            [weights], settings.lr, weight_decay=settings.weight_decay, amsgrad=settings.amsgrad, fused=True
+        )
+    return torch.optim.SGD([weights], settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
 
 
 class LocalRound:
@@ -47,25 +49,31 @@ class LocalRound:
         settings: LocalTraining,
         optimizer: torch.optim.Optimizer,
         batches: Callable[[], Iterator[tuple[Tensor, Tensor]]],
-        class_weights: Tensor | None,
+        summed_loss: Callable[[Tensor, Tensor], Tensor],
     ) -> None:
-        self._flat, self._optimizer, self._batches, self._class_weights = flat, optimizer, batches, class_weights
+        self._flat = flat
+        self._optimizer = optimizer
+        self._batches = batches
+        self._summed_loss = summed_loss
         self.module: nn.Module = flat.module
-        self.weights, self.gradient, self.start, self.settings = flat.weights, flat.gradient, start, settings
+        self.weights = flat.weights
+        self.gradient = flat.gradient
+        self.start = start
+        self.settings = settings
         self.message: dict[str, Tensor] = {}
         self.kept: dict[str, Tensor] = {}
         self.reply: dict[str, Tensor] = {}
         self.updates = 0
 
     def batches(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """The round's batches of inputs and classes, on the device."""
+        """Yield the round's batches of inputs and classes, on the device."""
         for x, y in self._batches():
             self._flat.expect(len(y))
             yield self._flat.shaped(x), y
 
     def loss(self, logits: Tensor, y: Tensor) -> Tensor:
-        """The usual loss: mean cross-entropy, under the class weights."""
-        return nn.functional.cross_entropy(logits, y, self._class_weights, reduction="sum") / len(y)
+        """Return the usual loss: mean cross-entropy, under the class weights."""
+        return self._summed_loss(logits, y) / len(y)
 
     def step(self) -> None:
         """Add the proximal term, let the optimiser step on ``gradient``, and clear that."""
@@ -77,7 +85,7 @@ class LocalRound:
 
 
 def usual_update(local: Any) -> None:
-    """What a client does unless the strategy says otherwise."""
+    """Do what a client does unless the strategy says otherwise."""
     for x, y in local.batches():
         local.loss(local.module(x), y).backward()
         local.step()

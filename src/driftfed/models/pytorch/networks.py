@@ -12,7 +12,7 @@ _LARGEST_MAP = 8  # larger feature maps are pooled to this size, so that the den
 
 
 def mlp(widths: Sequence[int]) -> nn.Sequential:
-    """Fully connected layers with ReLU between them."""
+    """Return fully connected layers with ReLU between them."""
     layers = [layer for pair in itertools.pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
@@ -30,7 +30,7 @@ class Standardise(nn.Module):
 
 
 def cnn(shape: tuple[int, ...], classes: int, kernel: int, dense: int) -> nn.Sequential:
-    """Two convolutions of 32 and 64 channels, each halved by pooling, and one hidden dense layer."""
+    """Return two convolutions of 32 and 64 channels, each halved by pooling, and one hidden dense layer."""
     layers: list[nn.Module] = [Standardise([0.5], [0.25])]
     channels, *sides = shape
     for width in (32, 64):

@@ -19,7 +19,7 @@ def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> tuple[n
 
 
 class _Block(nn.Module):
-    """Convolutions, each given as its outputs, kernel and stride, beside a shortcut."""
+    """A residual block: convolutions, each given as its outputs, kernel and stride, beside a shortcut."""
 
     def __init__(self, inputs: int, path: list[tuple[int, int, int]]) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class _Resize(nn.Module):
 
 
 def weights_file(depth: int, given: str | None) -> Path:
-    """The user's file, or else the hub's, which is downloaded once."""
+    """Return the user's file, or else the hub's, which is downloaded once."""
     if given is not None:
         if not (path := Path(given).expanduser()).is_file():
             raise InputError(f"There is no file {given} of ResNet weights.")
@@ -69,7 +69,7 @@ def weights_file(depth: int, given: str | None) -> Path:
 
 
 def body(depth: int, size: int, weights: str | None) -> nn.Sequential:
-    """The pretrained network from pixels of 0 to 1, grey or in colour, to its pooled features."""
+    """Return the pretrained network from pixels of 0 to 1, grey or in colour, to its pooled features."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     layers.update(standardise=Standardise([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), resize=_Resize(size))
     layers.update(zip(("conv1", "bn1"), _convolution(3, 64, 7, 2), strict=True))
@@ -96,7 +96,7 @@ def body(depth: int, size: int, weights: str | None) -> nn.Sequential:
 
 
 def whole(depth: int, size: int, weights: str | None, head: tuple[int, ...]) -> nn.Sequential:
-    """The body under an untrained head of these widths."""
+    """Return the body under an untrained head of these widths."""
     network = body(depth, size, weights)
     network.add_module("fc", mlp([WIDTHS[depth], *head]))
     return network

@@ -1,14 +1,16 @@
 """Several clients' rounds at once, as one batched computation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from driftfed.models.pytorch.flat import FlatModule
 from driftfed.models.pytorch.local import optimizer_for
 from driftfed.options.training import LocalTraining
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # from a batch's raw outputs and targets to the sum of its losses
 
 # The most weights for which batching is the faster way, as benchmarks/pytorch_trainer.py measures it.
 _LARGEST = {("cpu", "dense"): 100_000, ("cuda", "dense"): 4_000_000, ("cuda", "convolutional"): 4_000_000}
@@ -16,15 +18,16 @@ MOST_VALUES = 100_000_000  # weights and inputs of one group of clients
 
 
 def _logits(flat: FlatModule, weights: Tensor, x: Tensor) -> Tensor:
+    """Run each client's batch through the module, under that client's row of weights."""
     pieces = weights.split([layer.stop - layer.start for layer in flat.layers], dim=1)
     entries = {
         layer.name: piece.unflatten(1, layer.shape or (1,)) for layer, piece in zip(flat.layers, pieces, strict=True)
     }
-    return torch.vmap(lambda own, rows: torch.func.functional_call(flat.module, own, rows))(entries, x)
+    return torch.vmap(lambda tensors, rows: torch.func.functional_call(flat.module, tensors, rows))(entries, x)
 
 
 def pays(flat: FlatModule, shape: tuple[int, ...]) -> bool:
-    """Whether this module can be batched over clients, and is small enough to gain by it."""
+    """Return whether this module can be batched over clients, and is small enough to gain by it."""
     kind = "convolutional" if any(len(layer.shape) > 2 for layer in flat.layers) else "dense"
     if flat.trained > _LARGEST.get((flat.weights.device.type, kind), 0) or flat.trained < len(flat.weights):
         return False
@@ -42,7 +45,7 @@ def train_together(
     settings: LocalTraining,
     states: Sequence[dict[str, Any]],
     batches: Iterable[tuple[Tensor, Tensor]],
-    class_weights: Tensor | None,
+    summed_loss: Loss,
 ) -> Tensor:
     """Train a row of weights for each client, and update their optimisers' states, which must be of one age."""
     weights = starts.clone().requires_grad_()
@@ -54,7 +57,7 @@ def train_together(
     flat.module.train()
     for x, y in batches:
         logits = _logits(flat, weights, x).flatten(0, 1)
-        loss = nn.functional.cross_entropy(logits, y.flatten(), class_weights, reduction="sum") / y.shape[1]
+        loss = summed_loss(logits, y.flatten()) / y.shape[1]
         (weights.grad,) = torch.autograd.grad(loss, weights)
         if settings.proximal:
             weights.grad.add_(weights.detach() - starts, alpha=settings.proximal)

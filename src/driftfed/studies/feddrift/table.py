@@ -6,7 +6,6 @@ import numpy as np
 
 from driftfed.api.planning import Plan, plan
 from driftfed.errors import counted, listing
-from driftfed.metrics.by_seed import METRICS
 from driftfed.report.numbers import written
 from driftfed.report.tables import TextTable
 from driftfed.scenarios import Scenario
@@ -15,6 +14,7 @@ from driftfed.studies.feddrift import figures
 from driftfed.studies.feddrift.published import NAMES, PUBLISHED
 from driftfed.studies.reading import beside, exceeds, percent, values
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section, Settings
+from driftfed.tasks.classification.metrics import METRICS
 
 SCENARIOS = ("sine-2", "circle-2", "sea-2", "sea-4")
 MAIN = ("fedavg", "window", "feddrift-eager", "feddrift", "oracle")

@@ -8,13 +8,13 @@ import polars as pl
 
 from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
-from driftfed.metrics.by_seed import share_correct
 from driftfed.report.curves import curve
 from driftfed.report.tables import TextTable
 from driftfed.scenarios.impact import CLIENTS, DESIGNS, ONSET, STEPS
 from driftfed.store.outcome import Outcome
 from driftfed.studies.reading import Curves, accuracy, curve_panels, exceeds, percent
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section
+from driftfed.tasks.classification.metrics import share_correct
 
 STEP = pl.col("step")
 LATE = STEP >= STEPS - 100

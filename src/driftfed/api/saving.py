@@ -1,0 +1,44 @@
+"""Writing an outcome's report, alone or as part of its run folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from driftfed._support import files
+from driftfed.store import folder
+from driftfed.store.outcome import Outcome
+
+# One report may have these files and the next may not.
+_OPTIONAL_FILES = (
+    "figures/model-map.png",
+    "figures/model-map.pdf",
+    "figures/alarm-map.png",
+    "figures/alarm-map.pdf",
+    "tables/detection.csv",
+)
+
+
+def _report_files(outcome: Outcome, metric: str | None) -> dict[str, bytes]:
+    from driftfed.report.page import report_files  # Matplotlib is slow to import
+
+    return report_files(outcome, outcome.metric(metric))
+
+
+def _delete_stale(target: Path, report: Mapping[str, bytes]) -> None:
+    for name in _OPTIONAL_FILES:
+        if name not in report:
+            (target / name).unlink(missing_ok=True)
+
+
+def write_report(target: Path, outcome: Outcome, metric: str | None = None) -> None:
+    """Write the page, the figures and the tables into a folder."""
+    report = _report_files(outcome, metric)
+    for name, content in report.items():
+        files.write_file(target / name, content)
+    _delete_stale(target, report)
+
+
+def save_with_report(target: Path, outcome: Outcome, private: bool = True) -> None:
+    """Write a run and its report to a folder that is locked: all of it, or none."""
+    report = _report_files(outcome, None)
+    folder.save(target, outcome, private, report)
+    _delete_stale(target, report)

@@ -1,0 +1,22 @@
+"""What a step costs, and what the strategy notes during it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Event(NamedTuple):
+    """A decision that a strategy recorded."""
+
+    kind: str
+    clients: list[str]
+    evidence: dict[str, Any]
+
+
+@dataclass
+class StepLog:
+    """The cost counters and the events of one step."""
+
+    updates: int = 0
+    models_sent: int = 0  # vectors of weights, in either direction
+    other_bytes: int = 0  # of the messages and replies of a strategy's own local update
+    events: list[Event] = field(default_factory=list)

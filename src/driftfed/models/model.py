@@ -1,0 +1,39 @@
+"""The interface of a model: how its weights are laid out, and how it predicts. `Trainer` is how it is fitted."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.tasks.base import Predictions, Task
+
+Weights = Floats  # one flat float32 vector, or a matrix with one in each row
+
+
+class Layer(NamedTuple):
+    """Where one tensor lies in a flat vector of weights: ``weights[start:stop].reshape(shape)``."""
+
+    name: str
+    shape: tuple[int, ...]
+    start: int
+    stop: int
+
+
+class Model(Protocol):
+    """An architecture, built for one number of features and one task. It holds no weights of its own."""
+
+    task: Task
+    features: int
+    size: int  # the number of weights
+    size_in_bytes: int  # of one set of weights, as it is sent
+    layers: tuple[Layer, ...]
+    trainable: Flags  # for each weight, whether gradients move it
+
+    def initial_weights(self, rng: np.random.Generator) -> Weights:
+        """Draw untrained weights."""
+
+    def predict(self, pool: Weights, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
+        """Predict ``x[rows]``. Those from ``bounds[i]`` up to ``bounds[i + 1]`` use ``pool[models[i]]``; -1 gives 0."""
+
+    def state_dict(self, weights: Weights) -> dict[str, Any]:
+        """Return these weights as PyTorch's ``load_state_dict`` takes them."""

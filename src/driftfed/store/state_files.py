@@ -1,0 +1,83 @@
+"""The safetensors files of a run folder: their names, and what each holds."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from driftfed._support.codec import decode, encode, required
+from driftfed.engine.run import Checkpoint, Run
+from driftfed.federation.memory import Memory
+from driftfed.strategies import State
+from driftfed.tasks import task_of
+
+# Each file's content is made or read only when it is needed.
+StateFiles = Mapping[str, Callable[[], bytes]]
+
+PRIVATE = "private"  # the folder of all that holds raw rows
+MEMORY = f"{PRIVATE}/memory.safetensors"
+APPEND_STATE = f"{PRIVATE}/tail.safetensors"
+
+
+class LastState(NamedTuple):
+    """What a run needs in order to predict."""
+
+    state: State
+    clients: list[str]  # in the order in which the state numbers them
+
+
+def last_state_file(position: int, seed: int) -> str:
+    """Return where a run's last state is stored. A strategy goes by its position in the manifest."""
+    return f"states/strategy-{position}-seed-{seed}.safetensors"
+
+
+def origin_file(position: int, seed: int) -> str:
+    """Return where a run's checkpoint from before its open step is stored."""
+    return f"{PRIVATE}/strategy-{position}-seed-{seed}.safetensors"
+
+
+def read_state_file(files: StateFiles, name: str) -> Any:
+    """Return the decoded content of one of the files."""
+    return decode(files[name](), name)
+
+
+def read_last_state(files: StateFiles, position: int, seed: int) -> LastState:
+    """Return a run's last state."""
+    stored = read_state_file(files, last_state_file(position, seed))
+    return LastState(required(stored, "state"), required(stored, "clients"))
+
+
+def files_of_run(position: int, seed: int, finished: Checkpoint) -> StateFiles:
+    """Return the files of one finished run."""
+    last_state = {
+        "steps": finished.steps,
+        "clients": finished.clients,
+        "state": finished.state,
+        "watches": finished.monitors,
+        "kept": finished.client_state,
+    }
+    files = {last_state_file(position, seed): partial(encode, last_state)}
+    if finished.before_open_step:
+        files[origin_file(position, seed)] = partial(encode, finished.before_open_step)
+    return files
+
+
+def files_of_stream(run: Run) -> StateFiles:
+    """Return the files that all runs share, and that let an update go on. Only a table has them."""
+    append_state = run.stream.append_state
+    if not append_state:
+        return {}
+    return {MEMORY: lambda: encode(_memory_before_open_step(run)), APPEND_STATE: lambda: encode(append_state.plain())}
+
+
+def _memory_before_open_step(run: Run) -> dict[str, Any]:
+    """Replay the stream into the clients' memories, which is cheaper than sending them back from a worker."""
+    schema = run.stream.schema
+    memory = Memory(len(schema.features), run.training, task_of(schema).target_type)
+    start = 0
+    if run.origin:
+        start = run.origin.checkpoint.steps
+        memory.restore(run.origin.memory)
+    for step in itertools.islice(run.stream.iter_steps(run.seed, start), schema.steps - 1 - start):
+        memory.receive(step)
+    return memory.snapshot()

@@ -1,0 +1,181 @@
+"""The interface of a task, and the types in which it describes its statistics and metrics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import polars as pl
+from numpy.typing import NDArray
+
+from driftfed._support.arrays import Floats, Ints
+from driftfed._support.codec import serialisable
+from driftfed.options.training import Training
+
+Targets = NDArray[Any]  # one for each sample
+Predictions = Floats  # shaped (samples, outputs)
+Statistics = dict[str, NDArray[Any]]
+Tables = Mapping[str, pl.DataFrame]
+MetricValues = dict[str, Any]  # None where a metric is undefined
+
+
+class Axis(Enum):
+    """An axis of a statistic along which the clients' answers lie side by side. One with no such axis is their sum."""
+
+    CELLS = "cells"
+    SAMPLES = "samples"
+
+
+Shapes = dict[str, tuple[int | Axis, ...]]
+
+
+class Metric(NamedTuple):
+    """How a metric is named, ranked and written."""
+
+    title: str
+    unit: Literal["share", "number", "count", "bytes"] = "share"
+    higher_is_better: bool = True
+    needs_truth: bool = False
+
+
+@serialisable("Extras", "confusion", "wins", "errors", "products")
+@dataclass(frozen=True)
+class Extras:
+    """Which of the optional statistics of an `Evaluation` are asked for."""
+
+    confusion: bool = False
+    wins: bool = False
+    errors: bool = False
+    products: bool = False
+
+
+class Baseline(NamedTuple):
+    """A predictor that learns nothing, against which the strategies are set."""
+
+    name: str  # for a table, as in "always yes"
+    legend: str  # for a figure
+    description: str  # the subject of a sentence
+    scores: pl.DataFrame  # as the table of scores, by seed, step and client
+
+
+class Task(ABC):
+    """Everything that depends on the kind of target: the model's outputs, the loss, the statistics and the metrics.
+
+    Statistics are sums over samples, so that clients can send them. Where a method takes ``bounds``, cell ``i`` has
+    the samples from ``bounds[i]`` up to ``bounds[i + 1]``.
+    """
+
+    target_type: ClassVar[type]
+    # This selects the link function and the loss in `driftfed.tasks.compiled`.
+    compiled_loss: ClassVar[int]
+    # These are the sums that the table of scores holds for each cell, with their types.
+    score_columns: ClassVar[dict[str, Any]]
+    # These are the run folder's tables of counts, each with the columns that index its statistic of that name.
+    count_tables: ClassVar[dict[str, dict[str, Any]]]
+    # This metric is drawn over time and by client. It is the mean over samples of the column `headline_column`.
+    headline: ClassVar[str]
+    headline_column: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """The number of a model's outputs."""
+
+    # Training
+
+    @abstractmethod
+    def needs_target_counts(self, training: Training) -> bool:
+        """Return whether `loss_weights` needs the `count_targets` of all that the clients remember."""
+
+    @abstractmethod
+    def count_targets(self, y: Targets) -> Ints:
+        """Return a count for each output, which can be summed over clients."""
+
+    @abstractmethod
+    def loss_weights(self, training: Training, target_counts: Ints | None) -> Floats:
+        """Return the weight of each output in the loss."""
+
+    @abstractmethod
+    def torch_loss(self, outputs: Any, y: Any, loss_weights: Any) -> Any:
+        """Return the sum of a batch's losses as a tensor. ``loss_weights`` is None if all are 1."""
+
+    # Predicting
+
+    @abstractmethod
+    def torch_link(self, outputs: Any) -> Any:
+        """Return the predictions for a tensor of a model's raw outputs."""
+
+    @abstractmethod
+    def as_votes(self, predictions: Predictions) -> Predictions:
+        """Return what a member of a voting mixture contributes."""
+
+    @abstractmethod
+    def prediction_columns(self, predictions: Predictions) -> pl.DataFrame:
+        """Return predictions as users see them. The first column is ``prediction``."""
+
+    # Statistics
+
+    @abstractmethod
+    def score(self, predictions: Predictions, y: Targets, bounds: Ints, errors: bool) -> Statistics:
+        """Return the `score_columns` and the `count_tables`, and if asked, each sample's ``errors`` for detectors."""
+
+    @abstractmethod
+    def score_shapes(self, errors: bool) -> Shapes:
+        """Return the shape of each statistic that `score` gives."""
+
+    @abstractmethod
+    def evaluate(
+        self, predictions: Iterable[Predictions], predictors: int, y: Targets, bounds: Ints, extras: Extras
+    ) -> Statistics:
+        """Return the fields of an `Evaluation`, given each predictor's predictions in turn."""
+
+    @abstractmethod
+    def evaluation_shapes(self, predictors: int, extras: Extras) -> Shapes:
+        """Return the shape of each statistic that `evaluate` gives."""
+
+    @abstractmethod
+    def summarise(self, y: Targets, bounds: Ints) -> Statistics:
+        """Return the fields of a `Summary` that describe the targets."""
+
+    @abstractmethod
+    def summary_shapes(self) -> Shapes:
+        """Return the shape of each statistic that `summarise` gives."""
+
+    @abstractmethod
+    def coded_columns(self) -> dict[str, tuple[str, ...]]:
+        """Return the names behind the positions, for each column of the `count_tables` that holds names."""
+
+    # Metrics
+
+    @abstractmethod
+    def metrics(self) -> dict[str, Metric]:
+        """Return the task's main metrics."""
+
+    @abstractmethod
+    def detailed_metrics(self) -> dict[str, Metric]:
+        """Return the metrics that depend on the stream, of which there may be many."""
+
+    @abstractmethod
+    def companion_metrics(self, metric: str, has_truth: bool) -> list[str]:
+        """Return the metrics that are printed beside the one that ranks, the most telling first."""
+
+    @abstractmethod
+    def measure(self, tables: Tables) -> MetricValues:
+        """Return the value of each of those metrics, given one run's rows of each table."""
+
+    @abstractmethod
+    def baseline(self, tables: Tables) -> Baseline:
+        """Return the baseline of a comparison, given its tables."""
+
+    @abstractmethod
+    def measure_baseline(self, tables: Tables, seed: int) -> MetricValues:
+        """Return the baseline's value of each metric, on the samples of one seed."""
+
+    @abstractmethod
+    def is_confidently_wrong(self, values: MetricValues, baseline: MetricValues) -> bool:
+        """Return whether a strategy's metrics suggest that its training diverges."""
+
+    def mean_headline(self) -> pl.Expr:
+        """Return the expression for the `headline` metric over some rows of a table of scores."""
+        return (pl.col(self.headline_column).sum() / pl.col("samples").sum()).fill_nan(None)

@@ -1,0 +1,1 @@
+"""Classification: a probability for each class, trained on cross-entropy."""

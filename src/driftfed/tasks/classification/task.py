@@ -1,0 +1,216 @@
+"""The task of predicting a class."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from driftfed._support.arrays import Floats, Ints
+from driftfed.options.training import Training
+from driftfed.tasks.base import (
+    Axis,
+    Baseline,
+    Extras,
+    Metric,
+    MetricValues,
+    Predictions,
+    Shapes,
+    Statistics,
+    Tables,
+    Targets,
+    Task,
+)
+from driftfed.tasks.classification import metrics
+from driftfed.tasks.classification.statistics import BINS, add_counts, count_by_cell, products_by_cell, score_cells
+from driftfed.tasks.compiled import CROSS_ENTROPY
+
+_SUMS = ("correct", "log_loss", "brier", "miss")
+_CONFIDENT_LOSS = 3  # times the log loss of guessing
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """A target is the position of a class, and a prediction is the softmax of one logit for each class."""
+
+    classes: tuple[str, ...]
+
+    target_type: ClassVar[type] = np.int32
+    compiled_loss: ClassVar[int] = CROSS_ENTROPY
+    score_columns: ClassVar[dict[str, Any]] = {"correct": pl.Int64, "log_loss": pl.Float64}
+    count_tables: ClassVar[dict[str, dict[str, Any]]] = {
+        "labels": {"class": pl.String},
+        "confusion": {"class": pl.String, "predicted": pl.String},
+        "bins": {"class": pl.String, "is_class": pl.Boolean, "bin": pl.Int64},
+    }
+    headline: ClassVar[str] = "accuracy"
+    headline_column: ClassVar[str] = "correct"
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    def needs_target_counts(self, training: Training) -> bool:
+        return training.class_weight == "balanced"
+
+    def count_targets(self, y: Targets) -> Ints:
+        return np.bincount(y, minlength=self.outputs)
+
+    def loss_weights(self, training: Training, target_counts: Ints | None) -> Floats:
+        """Return the class weights. Balanced ones give each class the same total, and leave the mean weight at 1."""
+        if target_counts is None:
+            return np.array(training.fixed_class_weights(self.classes))
+        return target_counts.sum() / (np.count_nonzero(target_counts) * np.maximum(target_counts, 1))
+
+    def torch_loss(self, outputs: Any, y: Any, loss_weights: Any) -> Any:
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(outputs, y, loss_weights, reduction="sum")
+
+    def torch_link(self, outputs: Any) -> Any:
+        return outputs.softmax(dim=1)
+
+    def as_votes(self, predictions: Predictions) -> Predictions:
+        return np.eye(self.outputs, dtype=np.float32)[predictions.argmax(axis=1)]
+
+    def prediction_columns(self, predictions: Predictions) -> pl.DataFrame:
+        likeliest = pl.Series("prediction", self.classes).gather(predictions.argmax(axis=1))
+        shares = [pl.Series(f"p({name})", column) for name, column in zip(self.classes, predictions.T, strict=True)]
+        return pl.DataFrame([likeliest, *shares])
+
+    def score(self, predictions: Predictions, y: Targets, bounds: Ints, errors: bool) -> Statistics:
+        scores = score_cells(predictions, y, bounds)
+        statistics: Statistics = {
+            "correct": scores.correct,
+            "log_loss": scores.log_loss,
+            "labels": count_by_cell(y, bounds, self.outputs),
+            "confusion": np.zeros((self.outputs, self.outputs), np.int64),
+            "bins": np.zeros((self.outputs, 2, BINS), np.int64),
+        }
+        add_counts(predictions, y, scores.predicted, statistics["confusion"], statistics["bins"])
+        if errors:
+            statistics["errors"] = scores.predicted != y
+        return statistics
+
+    def score_shapes(self, errors: bool) -> Shapes:
+        shapes: Shapes = {
+            "correct": (Axis.CELLS,),
+            "log_loss": (Axis.CELLS,),
+            "labels": (Axis.CELLS, self.outputs),
+            "confusion": (self.outputs, self.outputs),
+            "bins": (self.outputs, 2, BINS),
+        }
+        if errors:
+            shapes["errors"] = (Axis.SAMPLES,)
+        return shapes
+
+    def evaluate(
+        self, predictions: Iterable[Predictions], predictors: int, y: Targets, bounds: Ints, extras: Extras
+    ) -> Statistics:
+        classes = self.outputs
+        cells = len(bounds) - 1
+        statistics: Statistics = {name: np.zeros((predictors, cells)) for name in _SUMS}
+        statistics["correct"] = np.zeros((predictors, cells), np.int64)
+        statistics["samples"] = np.diff(bounds)
+        if extras.confusion:
+            statistics["confusion"] = np.zeros((predictors, cells, classes, classes), np.int64)
+        is_wrong = np.zeros((predictors, len(y)), np.bool_)
+        residuals = np.zeros((predictors, len(y) if extras.products else 0, classes), np.float32)
+
+        for predictor, probabilities in enumerate(predictions):
+            scores = score_cells(probabilities, y, bounds)
+            for name in _SUMS:
+                statistics[name][predictor] = getattr(scores, name)
+            is_wrong[predictor] = scores.predicted != y
+            if extras.confusion:
+                counts = count_by_cell(y * classes + scores.predicted, bounds, classes**2)
+                statistics["confusion"][predictor] = counts.reshape(cells, classes, classes)
+            if extras.products:
+                residuals[predictor] = probabilities
+
+        if extras.errors:
+            statistics["errors"] = is_wrong
+        if extras.wins:  # i wins on the errors of j that are not errors of both
+            both_wrong = products_by_cell(is_wrong.astype(np.float32), bounds).astype(np.int64)
+            statistics["wins"] = (statistics["samples"] - statistics["correct"])[None] - both_wrong
+        if extras.products:
+            residuals[:, np.arange(len(y)), y] -= 1
+            statistics["products"] = products_by_cell(residuals.reshape(predictors, len(y) * classes), bounds * classes)
+        return statistics
+
+    def evaluation_shapes(self, predictors: int, extras: Extras) -> Shapes:
+        shapes: Shapes = dict.fromkeys(_SUMS, (predictors, Axis.CELLS))
+        shapes["samples"] = (Axis.CELLS,)
+        optional: Shapes = {
+            "confusion": (predictors, Axis.CELLS, self.outputs, self.outputs),
+            "wins": (predictors, predictors, Axis.CELLS),
+            "errors": (predictors, Axis.SAMPLES),
+            "products": (predictors, predictors, Axis.CELLS),
+        }
+        return shapes | {name: shape for name, shape in optional.items() if getattr(extras, name)}
+
+    def summarise(self, y: Targets, bounds: Ints) -> Statistics:
+        return {"class_counts": count_by_cell(y, bounds, self.outputs)}
+
+    def summary_shapes(self) -> Shapes:
+        return {"class_counts": (Axis.CELLS, self.outputs)}
+
+    def coded_columns(self) -> dict[str, tuple[str, ...]]:
+        return {"class": self.classes, "predicted": self.classes}
+
+    def metrics(self) -> dict[str, Metric]:
+        return metrics.METRICS
+
+    def detailed_metrics(self) -> dict[str, Metric]:
+        return {metrics.RECALL + name: Metric(f"recall of {name}") for name in self.classes}
+
+    def companion_metrics(self, metric: str, has_truth: bool) -> list[str]:
+        if metric != "accuracy":
+            return ["accuracy", "worst_client"]
+        return ["accuracy_stable" if has_truth else "balanced_accuracy", "worst_client"]
+
+    def measure(self, tables: Tables) -> MetricValues:
+        scores = tables["scores"]
+        confusion = metrics.as_array(tables["confusion"], (self.outputs, self.outputs), self.classes)
+        bins = metrics.as_array(tables["bins"], (self.outputs, 2, BINS), self.classes)
+        return {
+            "log_loss": float(scores["log_loss"].to_numpy().sum() / scores["samples"].to_numpy().sum()),
+            **metrics.accuracies(scores),
+            **metrics.confusion_metrics(confusion, self.classes),
+            **metrics.curve_metrics(bins),
+        }
+
+    def baseline(self, tables: Tables) -> Baseline:
+        """Return the baseline that always answers the commonest class."""
+        answer = metrics.majority_class(tables["labels"])
+        return Baseline(
+            name=f"always {answer}",
+            legend="commonest class",
+            description=f"Always answering {answer!r}, the commonest class,",
+            scores=metrics.majority_scores(tables["labels"]),
+        )
+
+    def measure_baseline(self, tables: Tables, seed: int) -> MetricValues:
+        """Return the metrics of always answering the commonest class, with the classes' shares as probabilities."""
+        labels = tables["labels"]
+        by_class = dict(labels.filter(seed=seed).group_by("class").agg(pl.col("samples").sum()).iter_rows())
+        counts = np.array([by_class.get(name, 0) for name in self.classes])
+        shares = counts[counts > 0] / counts.sum()
+        is_answer = np.array(self.classes) == metrics.majority_class(labels)
+        one_bin = np.stack([counts.sum() - counts, counts], axis=1)[..., None]
+
+        cells = tables["scores"].filter(strategy=tables["scores"]["strategy"][0], seed=seed)
+        answers = labels.filter(pl.col("class") == metrics.majority_class(labels), seed=seed)
+        scores = cells.drop("correct").join(answers.rename({"samples": "correct"}), ["step", "client"], how="left")
+        return {
+            "log_loss": float(-(shares * np.log(shares)).sum()),
+            **metrics.accuracies(scores),
+            **metrics.confusion_metrics(np.outer(counts, is_answer), self.classes),
+            **metrics.curve_metrics(one_bin),
+        }
+
+    def is_confidently_wrong(self, values: MetricValues, baseline: MetricValues) -> bool:
+        is_confident = values["log_loss"] > _CONFIDENT_LOSS * math.log(self.outputs)
+        return values["accuracy"] < baseline["accuracy"] and is_confident
