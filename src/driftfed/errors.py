@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+_MOST_CHOICES = 30  # An error lists no more valid names than this.
+
 
 class InputError(ValueError):
-    """Data, a setting or a strategy that driftfed cannot work with. The message names the cause."""
+    """driftfed cannot work with some data, a setting or a strategy. The message names the cause."""
 
 
 class DivergenceError(InputError):
@@ -19,7 +21,7 @@ class DivergenceError(InputError):
 
 
 class DataWarning(UserWarning):
-    """Something in the data that may make the results misleading."""
+    """Something in the data may make the results misleading."""
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
@@ -31,7 +33,9 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """Write a count with its noun: ``1 row``, ``1,200 rows``."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
@@ -39,7 +43,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     by_lower = {option.lower(): option for option in valid}
     nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
     hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
-    choices = f" Choose from: {listing(by_lower.values(), 30)}." if by_lower else " There are none."
+    choices = f" Choose from: {listing(by_lower.values(), _MOST_CHOICES)}." if by_lower else " There are none."
     return InputError(f"Unknown {kind} {name!r}.{hint}{choices}")
 
 

@@ -11,7 +11,7 @@ Flags = NDArray[np.bool_]
 
 
 def bounds_of(sizes: Ints | Flags) -> Ints:
-    """Where each of several back-to-back runs starts, followed by where the last one ends.
+    """Return where each of several back-to-back runs starts, followed by where the last one ends.
 
     >>> bounds_of(np.array([2, 0, 3]))
     array([0, 2, 2, 5])
@@ -22,7 +22,7 @@ def bounds_of(sizes: Ints | Flags) -> Ints:
 
 
 def rows_of(starts: Ints, sizes: Ints) -> Ints:
-    """List every row of several runs.
+    """List every row of several runs, given where each starts and how long it is.
 
     >>> rows_of(np.array([10, 4]), np.array([3, 2]))
     array([10, 11, 12,  4,  5])
@@ -34,7 +34,7 @@ def rows_of(starts: Ints, sizes: Ints) -> Ints:
 
 
 def run_bounds(*keys: Ints) -> Ints:
-    """The bounds of the runs within which no key changes.
+    """Return the bounds of the runs within which no key changes.
 
     >>> run_bounds(np.array([5, 5, 7, 7]), np.array([0, 0, 0, 1]))
     array([0, 2, 3, 4])

@@ -13,8 +13,8 @@ from driftfed.errors import InputError
 Place = str | os.PathLike[str]
 
 LOCK = ".lock"
-STAGED = ".staged"
-COMMITTED = ".committed"
+STAGED = ".staged"  # This subfolder holds files that are still being written.
+COMMITTED = ".committed"  # It takes this name once they are complete, until they are moved into place.
 
 
 @contextmanager
@@ -27,6 +27,7 @@ def explained(path: Path) -> Iterator[None]:
 
 
 def _write_through(path: Path, content: bytes) -> None:
+    """Write a file, and wait until it has reached the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(content)
@@ -35,7 +36,7 @@ def _write_through(path: Path, content: bytes) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Replace one file in one stroke."""
+    """Replace one file atomically."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with explained(path):
         try:
@@ -69,11 +70,13 @@ def contents(folder: Path) -> list[str]:
 
 
 def current(folder: Path, name: str) -> Path:
-    """Where the newest committed version of a file is."""
-    return path if (path := folder / COMMITTED / name).exists() else folder / name
+    """Return the path of the newest committed version of a file."""
+    committed = folder / COMMITTED / name
+    return committed if committed.exists() else folder / name
 
 
 def _settle(folder: Path) -> None:
+    """Move the committed files into place, and discard any that were only staged."""
     committed = folder / COMMITTED
     for path in sorted(path for path in committed.rglob("*") if path.is_file()):
         target = folder / path.relative_to(committed)
@@ -85,7 +88,7 @@ def _settle(folder: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Be the only process that writes to this folder, which is made if need be."""
+    """Keep other processes from writing to this folder, which is made if need be."""
     lock = FileLock(folder / LOCK, timeout=0)
     with explained(folder):
         folder.mkdir(parents=True, exist_ok=True)

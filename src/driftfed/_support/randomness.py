@@ -18,8 +18,11 @@ def generator(*parts: int | str) -> np.random.Generator:
 
 
 def mixed(tokens: NDArray[np.uint64], key: int) -> NDArray[np.uint64]:
-    """64 random bits for each token, by SplitMix64's finaliser. Another key gives other bits."""
-    z = tokens ^ np.uint64(key)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    """Return 64 random bits for each token. Another key gives other bits.
+
+    The shifts and multipliers are those of the finaliser of SplitMix64.
+    """
+    bits = tokens ^ np.uint64(key)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

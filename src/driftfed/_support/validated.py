@@ -14,27 +14,36 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def _settings_of(kind: Any) -> list[str]:
+    """Return the names of the fields that a dataclass's constructor takes."""
+    return [field.name for field in dataclasses.fields(kind) if field.init]
+
+
 @cache
 def _checker(kind: Any) -> type[BaseModel] | None:
+    """Build a pydantic model of a dataclass's fields, or return None if their annotations cannot be looked up."""
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
     try:
         hints = get_type_hints(kind, include_extras=True)
-        names = [field.name for field in dataclasses.fields(kind) if field.init]
-        fields: dict[str, Any] = {f"field_{i}": (hints[name], Field(alias=name)) for i, name in enumerate(names)}
+        # Aliases let a setting have a name that pydantic keeps for itself, such as "copy".
+        fields: dict[str, Any] = {
+            f"field_{position}": (hints[name], Field(alias=name)) for position, name in enumerate(_settings_of(kind))
+        }
         return create_model(kind.__name__, __config__=config, **fields)
-    except (NameError, PydanticUserError):  # a user's class, with annotations that cannot be looked up
+    except (NameError, PydanticUserError):
         return None
 
 
 @dataclasses.dataclass(frozen=True)
 class Validated:
-    """Checks and converts its fields as it is built, and complains in plain words."""
+    """A dataclass that checks and converts its fields as it is built, and raises an `InputError` for a bad one."""
 
     def __post_init__(self) -> None:
         kind: type = type(self)
-        if (checker := _checker(kind)) is None:
+        checker = _checker(kind)
+        if checker is None:
             return
-        names = [field.name for field in dataclasses.fields(self) if field.init]
+        names = _settings_of(kind)
         try:
             checked = checker.model_validate({name: getattr(self, name) for name in names})
         except ValidationError as error:
@@ -46,10 +55,10 @@ class Validated:
 def build(kind: Any, settings: dict[str, Any], name: str) -> Any:
     """Call a class with settings that came from text, naming any that is unknown or missing."""
     if dataclasses.is_dataclass(kind):
-        fields = {field.name: field for field in dataclasses.fields(kind) if field.init}
+        known = _settings_of(kind)
         for key in settings:
-            if key not in fields:
-                raise unknown(f"{name} setting", key, fields)
+            if key not in known:
+                raise unknown(f"{name} setting", key, known)
     try:
         return kind(**settings)
     except TypeError as error:
