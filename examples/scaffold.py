@@ -18,19 +18,25 @@ class Scaffold(Strategy):
 
     def step(self, state: State, federation: Federation) -> State:
         weights = state.pool[0]
-        total = state.notes.get("total", np.zeros_like(weights))  # of all clients' control variates
+        # This is the sum of all clients' control variates. The notes are empty before the first step.
+        total = state.notes["total"] if state.notes else np.zeros_like(weights)
         for _ in range(federation.training.rounds):
             message = {"control": total / len(federation.clients)}
             job = Job(0, weights, federation.cells, settings={"optimizer": "sgd"}, message=message)
             local = federation.train_locally([job])[0]
-            weights, total = local.average, total + sum(reply["change"] for reply in local.replies)
+            weights = local.average
+            total = total + sum(reply["change"] for reply in local.replies)
         return State({0: weights}, notes={"total": total})
 
     def local_update(self, local: Any) -> None:
-        shared, own = local.message["control"], local.kept.get("control", 0)
+        """Train with the corrected gradient, and then renew the client's control variate by the paper's option II."""
+        server_control = local.message["control"]
+        client_control = local.kept.get("control", 0)  # It is 0 until the client's first round.
         for x, y in local.batches():
             local.loss(local.module(x), y).backward()
-            local.gradient.add_(shared - own)
+            local.gradient.add_(server_control - client_control)
             local.step()
-        change = (local.start - local.weights) / (local.updates * local.settings.lr) - shared
-        local.kept["control"], local.reply["change"] = own + change, change
+        mean_gradient = (local.start - local.weights) / (local.updates * local.settings.lr)
+        change = mean_gradient - server_control
+        local.kept["control"] = client_control + change
+        local.reply["change"] = change

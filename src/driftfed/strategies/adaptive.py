@@ -9,9 +9,22 @@ from driftfed._support.arrays import Floats
 from driftfed._support.validated import Positive
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.fedadam import Beta
+from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.server_optimizers import Beta
 
-_ROUNDS_AFTER = 4  # the rate is set after the fifth round from a step's end
+_ROUNDS_AT_NEW_RATE = 4  # A rate that is set once a step is set before the step's last four rounds.
+_LEAST_RATE = 1e-12  # This is a share of the highest rate.
+
+
+@dataclass(frozen=True)
+class _RateSchedule(Notes):
+    """The learning rate, and the three moving averages from which it is set."""
+
+    updates: int  # how often the rate has been set
+    mean: Floats | float  # of the weights
+    variance: float  # of the weights about that mean
+    ratio: float  # of that variance to its previous value
+    lr: float
 
 
 @dataclass(frozen=True)
@@ -47,27 +60,36 @@ class AdaptiveFedAvg(Strategy):
     every_round: bool = False
 
     def step(self, state: State, federation: Federation) -> State:
-        weights, rounds, highest = state.pool[0], federation.training.rounds, self.lr or federation.training.lr
-        notes = {"updates": 0, "mean": 0.0, "variance": 0.0, "ratio": 0.0, "lr": highest} | state.notes
+        highest_lr = self.lr or federation.training.lr
+        schedule = _RateSchedule.read(state)
+        if schedule is None:
+            schedule = _RateSchedule(updates=0, mean=0.0, variance=0.0, ratio=0.0, lr=highest_lr)
 
-        def train(count: int) -> Floats:
-            settings = {"optimizer": "sgd", "momentum": 0.0, "weight_decay": 0.0, "lr": notes["lr"]}
-            return federation.train([Job(0, weights, federation.new_cells, settings=settings)], count)[0]
+        rounds = federation.training.rounds
+        rounds_before_each_update = [1] * rounds if self.every_round else [max(rounds - _ROUNDS_AT_NEW_RATE, 1)]
+        weights = state.pool[0]
+        for count in rounds_before_each_update:
+            weights = _train_by_sgd(weights, schedule.lr, count, federation)
+            schedule = self._updated(schedule, weights, highest_lr)
+        weights = _train_by_sgd(weights, schedule.lr, rounds - sum(rounds_before_each_update), federation)
+        return State({0: weights}, notes=schedule.as_dict())
 
-        spans = [1] * rounds if self.every_round else [max(rounds - _ROUNDS_AFTER, 1)]
-        for span in spans:
-            weights = train(span)
-            notes = self._adapted(notes, weights, highest)
-        return State({0: train(rounds - sum(spans))}, notes=notes)
+    def _updated(self, schedule: _RateSchedule, weights: Floats, highest_lr: float) -> _RateSchedule:
+        """Take the newest weights into the moving averages, and set the rate."""
+        updates = schedule.updates + 1
 
-    def _adapted(self, notes: dict[str, Any], weights: Floats, highest: float) -> dict[str, Any]:
-        k = notes["updates"] + 1
+        def moving_average(average: Any, value: Any) -> Any:
+            """Return the exponential moving average after this value, with Adam's bias correction."""
+            return average + (value - average) * (1 - self.beta) / (1 - self.beta**updates)
 
-        def running(name: str, value: Any) -> Any:
-            """The bias-corrected running mean, with this as its k-th value."""
-            return notes[name] + (value - notes[name]) * (1 - self.beta) / (1 - self.beta**k)
+        mean = moving_average(schedule.mean, weights)
+        variance = moving_average(schedule.variance, float(np.mean((weights - schedule.mean) ** 2)))
+        ratio = moving_average(schedule.ratio, variance / schedule.variance if schedule.variance else 1.0)
+        lr = highest_lr * min(1.0, max(ratio / updates, _LEAST_RATE))
+        return _RateSchedule(updates, mean, variance, ratio, lr)
 
-        variance = running("variance", float(np.mean((weights - notes["mean"]) ** 2)))
-        ratio = running("ratio", variance / notes["variance"] if notes["variance"] else 1.0)
-        lr = highest * min(1.0, max(ratio / k, 1e-12))
-        return {"updates": k, "mean": running("mean", weights), "variance": variance, "ratio": ratio, "lr": lr}
+
+def _train_by_sgd(weights: Floats, lr: float, rounds: int, federation: Federation) -> Floats:
+    """Run so many rounds of plain SGD on the new cells."""
+    settings = {"optimizer": "sgd", "momentum": 0.0, "weight_decay": 0.0, "lr": lr}
+    return federation.train([Job(0, weights, federation.new_cells, settings=settings)], rounds)[0]

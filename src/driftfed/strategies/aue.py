@@ -1,4 +1,4 @@
-"""The accuracy-updated ensemble."""
+"""AUE, the accuracy-updated ensemble."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,16 @@ import numpy as np
 from driftfed._support.arrays import Floats
 from driftfed._support.validated import Count
 from driftfed.federation import Assignment, Federation, Job
-from driftfed.federation.assignment import Mixture
+from driftfed.federation.assignment import Mixture, Pool
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.notes import Notes
+
+
+@dataclass(frozen=True)
+class _Members(Notes):
+    """The models of the ensemble."""
+
+    births: list[int]  # each one's first step, which is also its key in the pool; the oldest comes first
 
 
 @dataclass(frozen=True)
@@ -41,16 +49,28 @@ class AUE(Strategy):
     per_client: bool = False
 
     def step(self, state: State, federation: Federation) -> State:
-        cells, new = federation.cells, federation.new_cells
-        births = [*state.notes.get("births", []), federation.step][-self.models :]
+        members = _Members.read(state) or _Members(births=[])
+        births = [*members.births, federation.step][-self.models :]
         starts = state.pool | {federation.step: federation.initial_weights()}
+        cells = federation.cells
         pool = federation.train([Job(birth, starts[birth], cells[cells.step >= birth]) for birth in births])
-        scores = federation.evaluate(pool, new)
+        return State(pool, self._weighted_vote(pool, federation), _Members(births).as_dict())
 
-        def mixture(miss: Floats) -> Mixture:
-            weights = 1 / ((1 - 1 / federation.classes) ** 2 + np.append(miss[:-1], 0))
-            return dict(zip(pool, weights.tolist(), strict=True))
+    def _weighted_vote(self, pool: Pool, federation: Federation) -> Assignment:
+        """Weigh the models by their errors on the new cells."""
+        new_cells = federation.new_cells
+        scores = federation.evaluate(pool, new_cells)
+        shared = _mixture(pool, scores.miss.sum(axis=1) / scores.samples.sum(), federation.classes)
+        by_client = {}
+        if self.per_client:
+            errors_by_cell = (scores.miss / scores.samples).T
+            for client, errors in zip(new_cells.client.tolist(), errors_by_cell, strict=True):
+                by_client[client] = _mixture(pool, errors, federation.classes)
+        return Assignment(by_client, default=shared, vote=True)
 
-        own = zip(new.client.tolist(), map(mixture, (scores.miss / scores.samples).T), strict=True)
-        shared = mixture(scores.miss.sum(axis=1) / scores.samples.sum())
-        return State(pool, Assignment(dict(own) if self.per_client else {}, shared, vote=True), {"births": births})
+
+def _mixture(pool: Pool, errors: Floats, classes: int) -> Mixture:
+    """Give each model the weight ``1 / (MSE of guessing + MSE)``. The newest, which is last, counts as flawless."""
+    error_of_guessing = (1 - 1 / classes) ** 2
+    weights = 1 / (error_of_guessing + np.append(errors[:-1], 0))
+    return dict(zip(pool, weights.tolist(), strict=True))

@@ -34,7 +34,9 @@ class Decay(Strategy):
 
     def step(self, state: State, federation: Federation) -> State:
         cells = federation.cells
-        weights = (
-            cells.step + 1.0 if self.shape == "linear" else 0.5 ** ((federation.step - cells.step) / self.half_life)
-        )
-        return State(federation.train([Job(0, state.pool[0], cells, cell_weights=weights)]))
+        if self.shape == "linear":
+            cell_weights = cells.step + 1.0
+        else:
+            age = federation.step - cells.step
+            cell_weights = 0.5 ** (age / self.half_life)
+        return State(federation.train([Job(0, state.pool[0], cells, cell_weights=cell_weights)]))

@@ -4,11 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftfed._support.arrays import Floats
 from driftfed._support.validated import Count, Share
 from driftfed.federation import Assignment, Federation, Job
+from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.notes import Notes
 
-PREDICTIVE, STABLE, REACTIVE = "predictive", "stable", "reactive"
+# These are the keys of the pool. It holds a reactive model only during a race, which is the paper's reactive state.
+PREDICTIVE = "predictive"
+STABLE = "stable"
+REACTIVE = "reactive"
+
+
+@dataclass(frozen=True)
+class _History(Notes):
+    """What DriftSurf remembers of its models."""
+
+    since: dict[Key, int]  # the first step that each model trains on
+    best: float  # the predictive model's highest accuracy
+    laps: list[tuple[float, float]]  # the predictive and the reactive model's accuracy at each step of a race
 
 
 @dataclass(frozen=True)
@@ -45,30 +60,65 @@ class DriftSurf(Strategy):
     window: Count = 10
 
     def init(self, federation: Federation) -> State:
-        return State({PREDICTIVE: federation.initial_weights()}, notes={"since": {}, "best": 0.0, "laps": []})
+        return State({PREDICTIVE: federation.initial_weights()}, notes=_no_history().as_dict())
 
     def step(self, state: State, federation: Federation) -> State:
-        pool, since, laps = dict(state.pool), dict(state.notes["since"]), state.notes["laps"]
-        scores = federation.evaluate(pool, federation.new_cells)
-        accuracy = dict(zip(pool, (scores.correct.sum(axis=1) / scores.samples.sum()).tolist(), strict=True))
-        own, serving = accuracy[PREDICTIVE], PREDICTIVE
-        best = max(state.notes["best"], own) if since else 0.0
-        if REACTIVE in pool:
-            laps = [*laps, (own, accuracy[REACTIVE])]
-            serving = REACTIVE if accuracy[REACTIVE] > own else PREDICTIVE
-        elif own < best - self.delta or own < accuracy.get(STABLE, 0) - self.delta / 2:
-            federation.record("race", accuracy=own, best=best)
-            pool = {PREDICTIVE: pool[PREDICTIVE], REACTIVE: federation.initial_weights()}
-        else:
-            pool.setdefault(STABLE, federation.initial_weights())
+        history = _History.read(state) or _no_history()
+        pool = dict(state.pool)
+        accuracy = _accuracies(pool, federation)
+        is_trained = bool(history.since)
+        best = max(history.best, accuracy[PREDICTIVE]) if is_trained else 0.0
+        laps = history.laps
+        serving = PREDICTIVE
 
-        since = {key: since.get(key, federation.step) for key in pool}
+        if REACTIVE in pool:
+            laps = [*laps, (accuracy[PREDICTIVE], accuracy[REACTIVE])]
+            if accuracy[REACTIVE] > accuracy[PREDICTIVE]:
+                serving = REACTIVE
+        elif self._suspects_drift(accuracy, best):
+            federation.record("race", accuracy=accuracy[PREDICTIVE], best=best)
+            pool = {PREDICTIVE: pool[PREDICTIVE], REACTIVE: federation.initial_weights()}
+        elif STABLE not in pool:
+            pool[STABLE] = federation.initial_weights()
+
+        since = {key: history.since.get(key, federation.step) for key in pool}
         cells = federation.recent(self.window)
         pool = federation.train([Job(key, pool[key], cells[cells.step >= since[key]]) for key in pool])
-        if laps and len(laps) + 1 >= self.race:
-            old, new = np.mean(laps, axis=0)
-            winner = REACTIVE if new > old else PREDICTIVE
-            federation.record("replace" if new > old else "keep", old=old, new=new)
-            best = max(lap[1] for lap in laps) if new > old else best
-            pool, since, laps, serving = {PREDICTIVE: pool[winner]}, {PREDICTIVE: since[winner]}, [], PREDICTIVE
-        return State(pool, Assignment(default=serving), {"since": since, "best": best, "laps": laps})
+
+        history = _History(since, best, laps)
+        steps_raced = len(laps) + 1  # At its first step the reactive model is untrained, and is not scored.
+        if laps and steps_raced >= self.race:
+            return _end_race(pool, history, federation)
+        return State(pool, Assignment(default=serving), history.as_dict())
+
+    def _suspects_drift(self, accuracy: dict[Key, float], best: float) -> bool:
+        """Say whether the predictive model has fallen behind its own best, or behind the stable model."""
+        behind_best = accuracy[PREDICTIVE] < best - self.delta
+        behind_stable = STABLE in accuracy and accuracy[PREDICTIVE] < accuracy[STABLE] - self.delta / 2
+        return behind_best or behind_stable
+
+
+def _no_history() -> _History:
+    return _History(since={}, best=0.0, laps=[])
+
+
+def _accuracies(pool: dict[Key, Floats], federation: Federation) -> dict[Key, float]:
+    """Return each model's accuracy over all the new cells."""
+    scores = federation.evaluate(pool, federation.new_cells)
+    accuracies = scores.correct.sum(axis=1) / scores.samples.sum()
+    return dict(zip(pool, accuracies.tolist(), strict=True))
+
+
+def _end_race(pool: dict[Key, Floats], history: _History, federation: Federation) -> State:
+    """Keep only the model that was the more accurate over the race, as the predictive one."""
+    old_accuracy, new_accuracy = np.mean(history.laps, axis=0)
+    if new_accuracy > old_accuracy:
+        federation.record("replace", old=old_accuracy, new=new_accuracy)
+        winner = REACTIVE
+        best = max(reactive for _, reactive in history.laps)
+    else:
+        federation.record("keep", old=old_accuracy, new=new_accuracy)
+        winner = PREDICTIVE
+        best = history.best
+    history = _History(since={PREDICTIVE: history.since[winner]}, best=best, laps=[])
+    return State({PREDICTIVE: pool[winner]}, Assignment(default=PREDICTIVE), history.as_dict())

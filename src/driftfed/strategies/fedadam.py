@@ -1,17 +1,13 @@
-"""An adaptive optimiser at the server: FedAdam, and Flash, which speeds it up under drift."""
+"""An adaptive optimiser at the server: FedAdam, and its variant Flash, which speeds it up under drift."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
-
-import numpy as np
-from pydantic import Field
 
 from driftfed._support.arrays import Floats
 from driftfed._support.validated import Amount, Count, Positive
-from driftfed.federation import Assignment, Cells, Federation, Job
+from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-
-Beta = Annotated[float, Field(ge=0, lt=1)]
+from driftfed.strategies.parts.early_stopping import early_stopping_round
+from driftfed.strategies.parts.server_optimizers import Beta, ServerAdam, ServerFlash, fedopt
 
 
 @dataclass(frozen=True)
@@ -45,24 +41,16 @@ class FedAdam(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        weights, cells = state.pool[0], federation.recent(self.window)
-        moments = {name: state.notes.get(name, np.zeros_like(weights)) for name in ("first", "second", "disparity")}
-        for _ in range(federation.training.rounds):
-            averaged = self._round(weights, cells, federation)
-            update, before = averaged - weights, moments["second"]
-            moments["first"] = self.beta1 * moments["first"] + (1 - self.beta1) * update
-            moments["second"] = self.beta2 * before + (1 - self.beta2) * update**2
-            stepped = weights + self.server_lr * moments["first"] / (self._scale(moments, update, before) + self.tau)
-            weights = np.where(federation.trainable, stepped, averaged)
-        return State({0: weights}, notes=moments)
+        cells = federation.recent(self.window)
 
-    def _round(self, weights: Floats, cells: Cells, federation: Federation) -> Floats:
-        return federation.train([Job(0, weights, cells)], rounds=1)[0]
+        def run_round(weights: Floats) -> Floats:
+            return federation.train([Job(0, weights, cells)], rounds=1)[0]
 
-    def _scale(self, moments: dict[str, Any], update: Floats, before: Floats) -> Floats:
-        return np.sqrt(moments["second"])
+        optimizer = ServerAdam(self.server_lr, self.beta1, self.beta2, self.tau)
+        return fedopt(state, federation, optimizer, run_round)
 
 
+# Run folders name a strategy by its module and class, so Flash cannot move to a file of its own.
 @dataclass(frozen=True)
 class Flash(FedAdam):
     """FedAdam whose rate rises when updates outgrow their running second moment, as they do after a drift.
@@ -85,35 +73,11 @@ class Flash(FedAdam):
     window: Count | None = 1
     tolerance: Amount = 0.004
 
-    def _scale(self, moments: dict[str, Any], update: Floats, before: Floats) -> Floats:
-        excess = update**2 - moments["second"]
-        beta3 = before / np.maximum(np.abs(excess) + before, 1e-30)
-        moments["disparity"] = beta3 * moments["disparity"] + (1 - beta3) * excess
-        root = np.sqrt(moments["second"])
-        return np.maximum(root - moments["disparity"], 0.1 * root)  # near 0 the step would explode, and below, reverse
+    def step(self, state: State, federation: Federation) -> State:
+        cells = federation.recent(self.window)
 
-    def _round(self, weights: Floats, cells: Cells, federation: Federation) -> Floats:
-        if (epochs := federation.training.epochs or 1) == 1:
-            return super()._round(weights, cells, federation)
-        one, own = {"epochs": 1}, cells.grouped(cells.client)
-        first = federation.train_locally([Job(0, weights, cells, settings=one)])[0]
-        local: dict[Any, Floats] = dict(zip(first.clients.tolist(), first.weights, strict=True))
-        going = list(local)
-        losses = _losses(dict.fromkeys(going, weights), own, federation)
-        for epoch in range(1, epochs):
-            before, losses = losses, _losses({client: local[client] for client in going}, own, federation)
-            if not (going := [client for client in going if before[client] - losses[client] >= self.tolerance / epoch]):
-                break
-            jobs = [Job(f"own {federation.clients[c]}", local[c], own[c], settings=one, everyone=True) for c in going]
-            local.update(zip(going, federation.train(jobs, rounds=1).values(), strict=True))
-        return np.average(list(local.values()), axis=0, weights=first.shares).astype(np.float32) if local else weights
+        def run_round(weights: Floats) -> Floats:
+            return early_stopping_round(weights, cells, self.tolerance, federation)
 
-
-def _losses(models: dict[Any, Floats], own: dict[int, Cells], federation: Federation) -> dict[int, float]:
-    """Each of these clients' mean loss under its own model."""
-    if not models:
-        return {}
-    cells = Cells.joined(own[client] for client in models)
-    scores = federation.evaluate(models, cells, [Assignment({client: client for client in models})])
-    totals, sizes = (np.bincount(cells.client, sums) for sums in (scores.log_loss[0], scores.samples))
-    return {client: totals[client] / sizes[client] for client in models}
+        optimizer = ServerFlash(self.server_lr, self.beta1, self.beta2, self.tau)
+        return fedopt(state, federation, optimizer, run_round)

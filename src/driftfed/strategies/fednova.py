@@ -6,18 +6,9 @@ import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Count
-from driftfed.federation import Federation, Job
+from driftfed.federation import Federation, Job, LocalModels
 from driftfed.options.training import Training
 from driftfed.strategies.base import State, Strategy
-
-
-def _reach(updates: Ints, s: Training) -> Floats:
-    """How far so many updates go along a constant gradient, counted in plain steps."""
-    if s.momentum:
-        return (updates - s.momentum * (1 - s.momentum**updates) / (1 - s.momentum)) / (1 - s.momentum)
-    if s.optimizer == "sgd" and 0 < (pull := s.lr * s.proximal) < 1:
-        return (1 - (1 - pull) ** updates) / pull
-    return updates.astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -46,13 +37,34 @@ class FedNova(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        weights, cells, training = state.pool[0], federation.recent(self.window), federation.training
-        settings = {"restart_optimizer": True} if training.momentum else {}  # the formula starts from rest
+        training = federation.training
+        cells = federation.recent(self.window)
+        # The formula for momentum holds for an optimiser that starts from rest.
+        settings = {"restart_optimizer": True} if training.momentum else {}
+        weights = state.pool[0]
         for _ in range(training.rounds):
             local = federation.train_locally([Job(0, weights, cells, settings=settings)])[0]
             if len(local.clients):
-                shares, reach = local.shares / local.shares.sum(), _reach(local.updates, training)
-                effective = shares @ (local.updates if training.proximal and not training.momentum else reach)
-                moved = weights + (effective * shares / reach) @ (local.weights - weights)
-                weights = np.where(federation.trainable, moved, local.average).astype(np.float32)
+                normalised = _normalised_average(weights, local, training)
+                weights = np.where(federation.trainable, normalised, local.average).astype(np.float32)
         return State({0: weights})
+
+
+def _normalised_average(weights: Floats, local: LocalModels, training: Training) -> Floats:
+    """Return ``w + tau_eff * sum(p_i * (w_i - w) / |a_i|)``, where p_i is the share of the client i."""
+    shares = local.shares / local.shares.sum()
+    lengths = _accumulated_gradients(local.updates, training)
+    is_fedprox = training.proximal and not training.momentum
+    effective_updates = shares @ (local.updates if is_fedprox else lengths)
+    return weights + (effective_updates * shares / lengths) @ (local.weights - weights)
+
+
+def _accumulated_gradients(updates: Ints, training: Training) -> Floats:
+    """Return the paper's ``|a_i|``: how far so many updates go along a constant gradient, in plain SGD updates."""
+    momentum = training.momentum
+    if momentum:
+        return (updates - momentum * (1 - momentum**updates) / (1 - momentum)) / (1 - momentum)
+    pull = training.lr * training.proximal
+    if training.optimizer == "sgd" and 0 < pull < 1:
+        return (1 - (1 - pull) ** updates) / pull
+    return updates.astype(np.float64)

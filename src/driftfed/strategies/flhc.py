@@ -6,11 +6,19 @@ from typing import Any, Literal
 import numpy as np
 from scipy.cluster import hierarchy
 
-from driftfed._support.arrays import Floats
+from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Amount, Count
 from driftfed.errors import InputError
-from driftfed.federation import Assignment, Federation, Job
+from driftfed.federation import Assignment, Cells, Federation, Job
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.notes import Notes
+
+
+@dataclass(frozen=True)
+class _WarmUp(Notes):
+    """The notes until the clients are clustered. After that there are none, since the assignment says it all."""
+
+    rounds: int  # of FedAvg so far
 
 
 @dataclass(frozen=True)
@@ -53,32 +61,49 @@ class FLHC(Strategy):
             raise InputError("Ward's linkage needs distance=euclidean.")
 
     def step(self, state: State, federation: Federation) -> State:
-        pool: dict[Any, Floats] = dict(state.pool)
-        cells, rounds, done = federation.recent(self.window), federation.training.rounds, state.notes.get("rounds", 0)
-        members: dict[int, Any] = dict(state.assignment.clients)
-        if not members:
-            warm = min(self.warm_rounds - done, rounds)
-            pool = federation.train([Job(0, pool[0], cells)], warm)
-            if warm == rounds:
-                return State(pool, notes={"rounds": done + warm})
-            members, rounds = self._clustered(Job(0, pool[0], cells, everyone=True), federation), rounds - warm - 1
-            pool = dict.fromkeys(sorted(set(members.values())), pool[0])
-        if len(late := cells[~np.isin(cells.client, list(members))]):
-            best = federation.evaluate(pool, late).correct.argmax(axis=0)
-            members.update(zip(late.client.tolist(), best.tolist(), strict=True))
-        owned = cells.grouped(np.array([members[client] for client in cells.client.tolist()]))
-        pool |= federation.train([Job(cluster, pool[cluster], own) for cluster, own in owned.items()], rounds)
-        return State(pool, Assignment(members, int(np.bincount(list(members.values())).argmax())))
+        cells = federation.recent(self.window)
+        rounds = federation.training.rounds
+        if state.assignment.clients:
+            return _train_clusters(state.pool, state.assignment.clients, cells, rounds, federation)
 
-    def _clustered(self, job: Job, federation: Federation) -> dict[int, Any]:
-        local = federation.train_locally([job])[0]
-        labels = np.zeros(1, np.int64)
-        if len(local.clients) > 1:
-            tree = hierarchy.linkage(
-                (local.weights - job.weights)[:, federation.trainable], self.linkage, self.distance
-            )
-            cut = (self.clusters, "maxclust") if self.threshold is None else (self.threshold, "distance")
-            labels = hierarchy.fcluster(tree, *cut) - 1
-        for cluster in np.argsort(-np.bincount(labels), kind="stable").tolist():
+        warm_up = _WarmUp.read(state) or _WarmUp(rounds=0)
+        warm_rounds = min(self.warm_rounds - warm_up.rounds, rounds)
+        weights = federation.train([Job(0, state.pool[0], cells)], warm_rounds)[0]
+        rounds_left = rounds - warm_rounds
+        cluster_of = self._cluster_clients(weights, cells, federation) if rounds_left else {}
+        if not cluster_of:
+            return State({0: weights}, Assignment(default=0), _WarmUp(warm_up.rounds + warm_rounds).as_dict())
+        pool = dict.fromkeys(sorted(set(cluster_of.values())), weights)
+        return _train_clusters(pool, cluster_of, cells, rounds_left - 1, federation)
+
+    def _cluster_clients(self, weights: Floats, cells: Cells, federation: Federation) -> dict[int, int]:
+        """Spend one round on the clients' updates, and return the cluster of each client that answered."""
+        local = federation.train_locally([Job(0, weights, cells, everyone=True)])[0]
+        labels = self._cut_tree((local.weights - weights)[:, federation.trainable])
+        largest_first = np.argsort(-np.bincount(labels), kind="stable")
+        for cluster in largest_first.tolist():
             federation.record("cluster", local.clients[labels == cluster], model=cluster)
         return dict(zip(local.clients.tolist(), labels.tolist(), strict=True))
+
+    def _cut_tree(self, updates: Floats) -> Ints:
+        """Return each update's cluster by agglomerative clustering, numbered from 0."""
+        if len(updates) < 2:
+            return np.zeros(len(updates), np.int64)
+        tree = hierarchy.linkage(updates, self.linkage, self.distance)
+        if self.threshold is None:
+            return hierarchy.fcluster(tree, self.clusters, "maxclust") - 1
+        return hierarchy.fcluster(tree, self.threshold, "distance") - 1
+
+
+def _train_clusters(
+    pool: dict[Any, Floats], cluster_of: dict[int, Any], cells: Cells, rounds: int, federation: Federation
+) -> State:
+    """Run FedAvg in each cluster. A client that has none first joins the one that is best on its newest cell."""
+    unclustered = cells[~np.isin(cells.client, list(cluster_of))]
+    if len(unclustered):
+        most_accurate = federation.evaluate(pool, unclustered).correct.argmax(axis=0)
+        cluster_of = cluster_of | dict(zip(unclustered.client.tolist(), most_accurate.tolist(), strict=True))
+    cells_of = cells.grouped(np.array([cluster_of[client] for client in cells.client.tolist()]))
+    trained = federation.train([Job(cluster, pool[cluster], cells_of[cluster]) for cluster in cells_of], rounds)
+    largest = int(np.bincount(list(cluster_of.values())).argmax())
+    return State(pool | trained, Assignment(dict(cluster_of), default=largest))

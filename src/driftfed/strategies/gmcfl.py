@@ -1,55 +1,73 @@
-"""GMCFL: aggregate by soft clusters of the clients' models."""
+"""GMCFL: aggregation by soft clusters of the clients' models."""
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Floats
+from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Count, Share
-from driftfed.federation import Federation, Job
+from driftfed.federation import Cells, Federation, Job, LocalModels
+from driftfed.federation.assignment import Pool
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.pca import principal_scores
 from driftfed.strategies.parts.personal import mean_of, own_assignment, own_keys, own_round
 
-_MOST_COMPONENTS = 5
+_MOST_AXES = 5
+_PLOTTED_AXES = 2
+_LEAST_CLUSTER = 0.5  # A cluster is dropped if its memberships add up to less than half a client.
+_LEAST_MEMBERSHIP = 1e-12
+_MIXTURE_OPTIONS = {"covariance_type": "diag", "reg_covar": 0.01, "init_params": "k-means++", "n_init": 3, "tol": 1e-4}
 
 
-def principal_scores(updates: Floats, components: int) -> Floats:
-    """The updates on their first principal axes, divided by one common scale. Whitening would inflate the noise."""
-    centred = updates - updates.mean(axis=0)
-    variances, vectors = np.linalg.eigh((centred @ centred.T).astype(np.float64))
-    kept = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:components]
-    scores = vectors[:, kept] * np.sqrt(variances[kept])
-    return scores / np.sqrt(np.mean(scores**2)) if len(kept) else scores
+@dataclass(frozen=True)
+class _LastClustering(Notes):
+    """The clustering of a step's last round, with a row for each client. Only figures read it."""
+
+    clients: Ints
+    scores: Floats  # each update on the first two principal axes
+    memberships: Floats
+
+
+class TwoLevelMean(NamedTuple):
+    """The clients' weights, averaged within the clusters and then across them."""
+
+    centres: Floats
+    overall: Floats
 
 
 def memberships(updates: Floats, clusters: int, rng: np.random.Generator) -> Floats:
-    """How much each update belongs to each cluster. Too few updates, or identical ones, make one cluster."""
+    """Return how much each update belongs to each cluster. Too few updates, or identical ones, make one cluster."""
     from sklearn.mixture import GaussianMixture
 
-    # With more components than this, the points could not fill their space, and every membership would be 0 or 1.
-    if (clusters := min(clusters, len(updates) // 2)) < 2 or not (
-        scores := principal_scores(updates, min(_MOST_COMPONENTS, len(updates) // (2 * clusters)))
-    ).size:
-        return np.ones((len(updates), 1))
-    options = {"covariance_type": "diag", "reg_covar": 0.01, "init_params": "k-means++", "n_init": 3, "tol": 1e-4}
-    with warnings.catch_warnings(action="ignore"):  # an unconverged mixture still serves
-        soft = GaussianMixture(clusters, random_state=rng.integers(2**31), **options).fit(scores).predict_proba(scores)
-    soft = soft[:, soft.sum(axis=0) >= 0.5] + 1e-12
+    one_cluster = np.ones((len(updates), 1))
+    clusters = min(clusters, len(updates) // 2)
+    if clusters < 2:
+        return one_cluster
+    # With more axes than this, the points could not fill their space, and every membership would be 0 or 1.
+    axes = min(_MOST_AXES, len(updates) // (2 * clusters))
+    scores = principal_scores(updates, axes)
+    if not scores.size:
+        return one_cluster
+    mixture = GaussianMixture(clusters, random_state=rng.integers(2**31), **_MIXTURE_OPTIONS)
+    with warnings.catch_warnings(action="ignore"):  # A mixture that has not converged still serves.
+        soft = mixture.fit(scores).predict_proba(scores)
+    soft = soft[:, soft.sum(axis=0) >= _LEAST_CLUSTER] + _LEAST_MEMBERSHIP
     return soft / soft.sum(axis=1, keepdims=True)
 
 
-def two_level_mean(weights: Floats, sizes: Floats, soft: Floats, beta: float) -> tuple[Floats, Floats]:
-    """Each cluster's mean, and the mean of those, in which a cluster counts as its samples to the power beta.
+def two_level_mean(weights: Floats, sizes: Floats, soft: Floats, beta: float) -> TwoLevelMean:
+    """Return each cluster's mean, and the mean of those, in which a cluster counts as its samples to the power beta.
 
     >>> soft = np.array([[1.0, 0], [1, 0], [1, 0], [0, 1]])
     >>> models = np.array([[0], [0], [0], [4]])
-    >>> [round(two_level_mean(models, np.ones(4), soft, beta)[1].item(), 4) for beta in (1, 0.5, 0)]
+    >>> [round(two_level_mean(models, np.ones(4), soft, beta).overall.item(), 4) for beta in (1, 0.5, 0)]
     [1.0, 1.4641, 2.0]
     """
     centres = mean_of(weights, soft.T * sizes)
-    return centres, mean_of(centres, (sizes @ soft) ** beta)
+    return TwoLevelMean(centres, mean_of(centres, (sizes @ soft) ** beta))
 
 
 @dataclass(frozen=True)
@@ -90,21 +108,29 @@ class GMCFL(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        pool, cells, keys = dict(state.pool), federation.recent(self.window), own_keys(federation)
-        notes: dict[str, Any] = {}
-        for number in range(federation.training.rounds):
-            if self.personalised:
-                local = own_round(lambda key: pool.get(key, pool[0]), cells, federation)
-            else:
-                local = federation.train_locally([Job(0, pool[0], cells)])[0]
-            if local is None or not len(local.clients):
+        pool = dict(state.pool)
+        cells = federation.recent(self.window)
+        keys = own_keys(federation)
+        rounds = federation.training.rounds
+        notes = {}
+        for round_number in range(rounds):
+            local = self._train_locally(pool, cells, federation)
+            if local is None:
                 continue
             updates = (local.weights - pool[0])[:, federation.trainable]
-            soft = memberships(updates, self.clusters, federation.rng("mixture", number))
-            centres, pool[0] = two_level_mean(local.weights, local.shares, soft, self.beta)
+            soft = memberships(updates, self.clusters, federation.rng("mixture", round_number))
+            means = two_level_mean(local.weights, local.shares, soft, self.beta)
+            pool[0] = means.overall
             if self.personalised:
-                own = (1 - self.blend) * mean_of(centres, soft) + self.blend * pool[0]
-                pool.update(zip((keys[client] for client in local.clients), own, strict=True))
-            if number == federation.training.rounds - 1:
-                notes = {"clients": local.clients, "scores": principal_scores(updates, 2), "memberships": soft}
-        return State(pool, own_assignment(pool, federation, 0), notes)
+                blended = (1 - self.blend) * mean_of(means.centres, soft) + self.blend * means.overall
+                pool.update(zip((keys[client] for client in local.clients), blended, strict=True))
+            if round_number == rounds - 1:
+                notes = _LastClustering(local.clients, principal_scores(updates, _PLOTTED_AXES), soft).as_dict()
+        return State(pool, own_assignment(pool, federation, default=0), notes)
+
+    def _train_locally(self, pool: Pool, cells: Cells, federation: Federation) -> LocalModels | None:
+        """Run one round, and return None if no client takes part."""
+        if self.personalised:
+            return own_round(lambda key: pool.get(key, pool[0]), cells, federation)
+        local = federation.train_locally([Job(0, pool[0], cells)])[0]
+        return local if len(local.clients) else None

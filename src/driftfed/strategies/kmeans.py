@@ -10,20 +10,23 @@ from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Amount, Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.gmcfl import principal_scores
+from driftfed.strategies.parts.pca import principal_scores
 from driftfed.strategies.parts.personal import joined
+
+_STARTS = 10
 
 
 def k_means(points: Floats, clusters: int, rng: np.random.Generator) -> Ints:
-    """Each point's cluster, numbered from 0, by the best of ten starts."""
+    """Return each point's cluster, numbered from 0 without gaps, by the best of several starts."""
     from sklearn import cluster
 
     if not points.size:
         return np.zeros(len(points), np.int64)
-    with warnings.catch_warnings(action="ignore"):  # points that coincide give fewer clusters
-        method = cluster.KMeans(min(clusters, len(points)), n_init=10, random_state=rng.integers(2**31))
+    method = cluster.KMeans(min(clusters, len(points)), n_init=_STARTS, random_state=rng.integers(2**31))
+    with warnings.catch_warnings(action="ignore"):  # Points that coincide give fewer clusters.
         labels = method.fit_predict(points)
-    return np.unique(labels, return_inverse=True)[1]
+    _, renumbered = np.unique(labels, return_inverse=True)
+    return renumbered
 
 
 @dataclass(frozen=True)
@@ -57,21 +60,28 @@ class KMeans(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        pool: dict[Any, Floats] = dict(state.pool)
-        cells, settings = federation.recent(self.window), {"proximal": self.proximal} if self.proximal else {}
-        known, default = state.assignment.clients, state.assignment.default or 0
-        centre_of = np.array([known.get(client, default) for client in range(len(federation.clients))])
-        for number in range(federation.training.rounds):
-            jobs = [
-                Job(k, pool[k], own, settings=settings) for k, own in cells.grouped(centre_of[cells.client]).items()
-            ]
-            if (local := joined(list(federation.train_locally(jobs).values()))) is None:
+        centres: dict[Any, Floats] = dict(state.pool)
+        cells = federation.recent(self.window)
+        settings = {"proximal": self.proximal} if self.proximal else {}
+        assigned = state.assignment.clients
+        default = state.assignment.default or 0
+        centre_of = np.array([assigned.get(client, default) for client in range(len(federation.clients))])
+        for round_number in range(federation.training.rounds):
+            cells_of = cells.grouped(centre_of[cells.client])
+            jobs = [Job(centre, centres[centre], cells_of[centre], settings=settings) for centre in cells_of]
+            local = joined(federation.train_locally(jobs).values())
+            if local is None:
                 continue
-            if len(pool) < min(self.clusters, len(local.clients)):
-                scores = principal_scores(local.weights, len(local.clients))
-                labels = k_means(scores, self.clusters, federation.rng("centres", number))
-            else:
-                labels = np.argmin([np.linalg.norm(local.weights - pool[k], axis=1) for k in sorted(pool)], axis=0)
+            labels = self._labels(local.weights, centres, federation.rng("centres", round_number))
             centre_of[local.clients] = labels
-            pool.update({k: local.weights[labels == k].mean(axis=0) for k in np.unique(labels).tolist()})
-        return State(pool, Assignment(dict(enumerate(centre_of.tolist())), int(np.bincount(centre_of).argmax())))
+            for centre in np.unique(labels).tolist():
+                centres[centre] = local.weights[labels == centre].mean(axis=0)
+        largest = int(np.bincount(centre_of).argmax())
+        return State(centres, Assignment(dict(enumerate(centre_of.tolist())), default=largest))
+
+    def _labels(self, models: Floats, centres: dict[int, Floats], rng: np.random.Generator) -> Ints:
+        """Return each model's nearest centre or, while there are too few centres, its cluster by a fresh K-means."""
+        if len(centres) < min(self.clusters, len(models)):
+            return k_means(principal_scores(models, len(models)), self.clusters, rng)
+        distances = [np.linalg.norm(models - centres[centre], axis=1) for centre in sorted(centres)]
+        return np.argmin(distances, axis=0)

@@ -1,4 +1,4 @@
-"""The kappa-updated ensemble."""
+"""KUE, the kappa-updated ensemble."""
 
 from dataclasses import dataclass
 
@@ -9,17 +9,29 @@ from driftfed._support.validated import Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.notes import Notes
+
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class _Subspaces(Notes):
+    """The members' random subspaces of the features. A member's number is its key in the pool."""
+
+    masks: dict[int, Flags | None]  # the features that each member sees; None is all of them
+    restart: list[int]  # the members that start afresh at the next step
 
 
 def kappa(confusion: Ints) -> Floats:
-    """Cohen's kappa of each of several confusion matrices.
+    """Return Cohen's kappa, ``(accuracy - chance) / (1 - chance)``, of each of several confusion matrices.
 
     >>> kappa(np.array([[[20, 5], [10, 15]]])).round(6)
     array([0.4])
     """
     shares = confusion / confusion.sum(axis=(1, 2), keepdims=True)
+    accuracy = np.trace(shares, axis1=1, axis2=2)
     chance = (shares.sum(axis=1) * shares.sum(axis=2)).sum(axis=1)
-    return (np.trace(shares, axis1=1, axis2=2) - chance) / np.maximum(1 - chance, 1e-12)
+    return (accuracy - chance) / np.maximum(1 - chance, _TINY)
 
 
 @dataclass(frozen=True)
@@ -49,24 +61,53 @@ class KUE(Strategy):
     models: Count = 10
 
     def step(self, state: State, federation: Federation) -> State:
-        pool, masks, new = dict(state.pool), dict(state.notes.get("masks", {})), federation.new_cells
-        for member in state.notes.get("restart", range(self.models)):
-            pool[member], masks[member] = _fresh(member, federation)
-        pool = federation.train([Job(key, pool[key], new, features=masks[key], bootstrap=True) for key in masks])
-        confusion = federation.evaluate(pool, new, confusion=True).confusion
+        subspaces = _Subspaces.read(state) or _Subspaces(masks={}, restart=list(range(self.models)))
+        pool = dict(state.pool)
+        masks = {member: _widened(mask, federation.features) for member, mask in subspaces.masks.items()}
+        for member in subspaces.restart:
+            masks[member] = _random_mask(member, federation)
+            pool[member] = _untrained_weights(masks[member], federation)
+
+        new_cells = federation.new_cells
+        jobs = [Job(member, pool[member], new_cells, features=mask, bootstrap=True) for member, mask in masks.items()]
+        pool = federation.train(jobs)
+
+        confusion = federation.evaluate(pool, new_cells, confusion=True).confusion
         assert confusion is not None
         kappas = kappa(confusion.sum(axis=1))
         restart = [int(kappas.argmin())] if self.models > 1 else []
-        heard: dict[Key, float] = {m: k for m, k in enumerate(kappas.tolist()) if k > 0 and m not in restart}
-        mixture = heard or dict.fromkeys(pool, 1.0)  # cells of one class give every member a kappa of 0
-        return State(pool, Assignment(default=mixture), {"masks": masks, "restart": restart})
+        return State(pool, Assignment(default=_mixture(kappas, restart)), _Subspaces(masks, restart).as_dict())
 
 
-def _fresh(member: int, federation: Federation) -> tuple[Floats, Flags | None]:
-    """Untrained weights that are 0 on the hidden features. Those get no gradient, so predictions ignore them too."""
-    weights, first, rng = federation.initial_weights(), federation.layers[0], federation.rng("mask", member)
-    if first.shape[1:] != (federation.features,):
-        return weights, None
-    mask = rng.permutation(federation.features) <= rng.integers(federation.features)
-    weights[first.start : first.stop].reshape(first.shape)[:, ~mask] = 0
-    return weights, mask
+def _mixture(kappas: Floats, restart: list[int]) -> dict[Key, float]:
+    """Weigh by its kappa each member that beats chance and is not about to restart."""
+    weights: dict[Key, float] = {
+        member: weight for member, weight in enumerate(kappas.tolist()) if weight > 0 and member not in restart
+    }
+    # Cells of one class give every member a kappa of 0.
+    return weights or dict.fromkeys(range(len(kappas)), 1.0)
+
+
+def _random_mask(member: int, federation: Federation) -> Flags | None:
+    """Choose from one to all of the features. Return None if the first layer is not a matrix over them."""
+    if federation.layers[0].shape[1:] != (federation.features,):
+        return None
+    rng = federation.rng("mask", member)
+    return rng.permutation(federation.features) <= rng.integers(federation.features)
+
+
+def _widened(mask: Flags | None, features: int) -> Flags | None:
+    """Let a member see the features that were added after its mask was drawn."""
+    if mask is None:
+        return None
+    return np.pad(mask, (0, features - len(mask)), constant_values=True)
+
+
+def _untrained_weights(mask: Flags | None, federation: Federation) -> Floats:
+    """Return weights that are 0 on the hidden features. Those get no gradient, so predictions ignore them too."""
+    weights = federation.initial_weights()
+    if mask is not None:
+        layer = federation.layers[0]
+        matrix = weights[layer.start : layer.stop].reshape(layer.shape)
+        matrix[:, ~mask] = 0
+    return weights

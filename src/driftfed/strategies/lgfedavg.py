@@ -6,11 +6,20 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from driftfed._support.arrays import Flags
+from driftfed._support.arrays import Flags, Floats
 from driftfed._support.validated import Count
 from driftfed.federation import Federation, Job
+from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.notes import Notes
 from driftfed.strategies.parts.personal import own_assignment, own_keys, own_round
+
+
+@dataclass(frozen=True)
+class _RoundCount(Notes):
+    """How far training has come, which says when the warm-up ends."""
+
+    rounds: int  # over all steps so far
 
 
 @dataclass(frozen=True)
@@ -42,24 +51,33 @@ class LGFedAvg(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        cells, rounds, done = federation.recent(self.window), federation.training.rounds, state.notes.get("rounds", 0)
-        warm, keys, shared = (
-            min(max(self.warm_rounds - done, 0), rounds),
-            own_keys(federation),
-            self._shared(federation),
-        )
-        pool = state.pool | federation.train([Job(0, state.pool[0], cells)], warm)
-        for _ in range(rounds - warm):
-            if local := own_round(lambda key: np.where(shared, pool[0], pool.get(key, pool[0])), cells, federation):
+        done = _RoundCount.read(state) or _RoundCount(rounds=0)
+        rounds = federation.training.rounds
+        warm_rounds = min(max(self.warm_rounds - done.rounds, 0), rounds)
+        cells = federation.recent(self.window)
+        keys = own_keys(federation)
+        is_shared = self._shared_weights(federation)
+        pool = state.pool | federation.train([Job(0, state.pool[0], cells)], warm_rounds)
+
+        def with_shared_layers(key: Key) -> Floats:
+            """Return a model's own early layers under the last layers of the global model, whose key is 0."""
+            return np.where(is_shared, pool[0], pool.get(key, pool[0]))
+
+        for _ in range(rounds - warm_rounds):
+            local = own_round(with_shared_layers, cells, federation)
+            if local is not None:
                 pool.update(zip((keys[client] for client in local.clients), local.weights, strict=True))
                 pool[0] = local.average
-        pool = {key: np.where(shared, pool[0], weights) for key, weights in pool.items()}
-        return State(pool, own_assignment(pool, federation, 0), {"rounds": done + rounds})
+        models = {key: with_shared_layers(key) for key in pool}
+        return State(models, own_assignment(models, federation, default=0), _RoundCount(done.rounds + rounds).as_dict())
 
-    def _shared(self, federation: Federation) -> Flags:
-        modules = [layer.name.rpartition(".")[0] for layer in federation.layers]
-        trained = [
-            name for name, layer in zip(modules, federation.layers, strict=True) if federation.trainable[layer.start]
-        ]
-        last = list(dict.fromkeys(trained))[-self.shared_layers :]
-        return np.repeat([name in last for name in modules], [layer.stop - layer.start for layer in federation.layers])
+    def _shared_weights(self, federation: Federation) -> Flags:
+        """Flag the weights of the last trainable modules. A module's tensors, such as weight and bias, go together."""
+        tensors = federation.layers
+        modules = [tensor.name.rpartition(".")[0] for tensor in tensors]
+        trainable_modules = dict.fromkeys(
+            module for module, tensor in zip(modules, tensors, strict=True) if federation.trainable[tensor.start]
+        )
+        shared_modules = list(trainable_modules)[-self.shared_layers :]
+        sizes = [tensor.stop - tensor.start for tensor in tensors]
+        return np.repeat([module in shared_modules for module in modules], sizes)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftfed._support.validated import Count
-from driftfed.federation import Assignment, Federation, Job
+from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.personal import own_keys
+from driftfed.strategies.parts.personal import own_assignment, own_keys
 
-UNTRAINED = "untrained"
+UNTRAINED = "untrained"  # This is the key of the model that a client uses until it has trained its own.
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,9 @@ class Local(Strategy):
         cells = federation.recent(self.window)
         cells = cells[np.isin(cells.client, federation.new_cells.client)]
         keys = own_keys(federation)
-        jobs = [
-            Job(keys[client], state.pool.get(keys[client], state.pool[UNTRAINED]), own)
-            for client, own in cells.grouped(cells.client).items()
-        ]
-        return State(state.pool | federation.train(jobs), Assignment(dict(enumerate(keys)), default=UNTRAINED))
+        jobs = []
+        for client, client_cells in cells.grouped(cells.client).items():
+            weights = state.pool.get(keys[client], state.pool[UNTRAINED])
+            jobs.append(Job(keys[client], weights, client_cells))
+        pool = state.pool | federation.train(jobs)
+        return State(pool, own_assignment(pool, federation, default=UNTRAINED))

@@ -1,15 +1,39 @@
 """One model, and a choice of how much old samples weigh against fresh ones."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Flags, Floats
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed._support.validated import Count, Positive, Share
-from driftfed.federation import Federation, Job
+from driftfed.federation import Cells, Federation, Job
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.parts import bound
+from driftfed.strategies.parts.notes import Notes
+
+_HISTORICAL_SHARES = {"historical": 1.0, "fresh": 0.0}  # The other weightings fix no share.
+
+
+@dataclass(frozen=True)
+class _Weighting(Notes):
+    """What carries over to the next step, followed by four figures that describe the last step's weights."""
+
+    received: Ints  # two rows: how many cells each client has had so far, and how many samples
+    constants: bound.BoundConstants | None
+    ratio: float | None
+    historical_share: float
+    effective_samples: float
+    noise: float  # of the gradients
+
+
+class _SampleGroups(NamedTuple):
+    """Each client's historical samples as one group, and its fresh ones as another."""
+
+    of_cell: Ints  # the group of each cell
+    fresh: Flags
+    held: Floats  # the samples in memory
+    sizes: Floats  # the samples that the group stands for
 
 
 @dataclass(frozen=True)
@@ -52,42 +76,90 @@ class StreamWeights(Strategy):
     probe_steps: Count = 10
 
     def step(self, state: State, federation: Federation) -> State:
-        cells, new, constants = federation.cells, federation.new_cells, state.notes.get("constants")
-        if constants is None and self.weighting == "optimised" and self.ratio is self.historical_share is None:
-            constants = bound.probe(state.pool[0], self.probe_steps, federation)
+        previous = _Weighting.read(state)
+        constants = previous.constants if previous else None
+        if constants is None:
+            constants = self._probe(state.pool[0], federation)
+        received = _count_received(previous, federation)
+        groups = self._groups(received, federation)
+
+        ratio = self.ratio
+        if ratio is None and constants is not None:
+            ratio = bound.ratio_of(constants, federation.trainable.sum(), groups.sizes.sum(), groups.fresh.sum())
+        group_weights = self._group_weights(groups.sizes, groups.fresh, ratio)
+        cell_weights = (group_weights / groups.held)[groups.of_cell]
+        pool = federation.train([Job(0, state.pool[0], federation.cells, cell_weights=cell_weights)])
+
+        weighting = _Weighting(
+            received=received,
+            constants=constants,
+            ratio=ratio,
+            historical_share=group_weights[~groups.fresh].sum(),
+            effective_samples=1 / np.sum(group_weights**2 / groups.sizes),
+            noise=np.sum((group_weights**2 / groups.held)[groups.fresh]),
+        )
+        return State(pool, notes=weighting.as_dict())
+
+    def _probe(self, weights: Floats, federation: Federation) -> bound.BoundConstants | None:
+        """Estimate the bound's constants. Return None if the settings need none, or if no client answers."""
+        if self.weighting != "optimised" or self.ratio is not None or self.historical_share is not None:
+            return None
+        constants = bound.probe(weights, self.probe_steps, federation)
+        if constants is not None:
             federation.record("probe", (), **constants)
-        received = np.zeros((2, len(federation.clients)))  # each client's cells and samples so far
-        before = state.notes.get("received", received)
-        received[:, : before.shape[1]] = before
-        received[:, new.client] += np.ones(len(new)), new.samples
+        return constants
 
-        newest = np.zeros(len(federation.clients), np.int64)
-        newest[cells.client] = cells.step
-        is_fresh = (cells.step == newest[cells.client]) & (
-            (cells.step == federation.step) | (received[0] > 1)[cells.client]
-        )
-        groups, group_of = np.unique(2 * cells.client + is_fresh, return_inverse=True)
-        clients, fresh, held = groups // 2, groups % 2 == 1, np.bincount(group_of, cells.samples)
-        counts, samples = received[:, clients]
-        old = np.bincount(clients, held * ~fresh)[clients]
-        sizes = np.where(fresh, samples - old if self.horizon is None else samples / counts * self.horizon, held)
+    def _groups(self, received: Ints, federation: Federation) -> _SampleGroups:
+        """Sort the cells into groups, and work out how many samples each group stands for."""
+        cells = federation.cells
+        cells_received, samples_received = received
+        is_fresh = _is_fresh(cells, cells_received, federation.step)
+        group_ids, group_of_cell = np.unique(2 * cells.client + is_fresh, return_inverse=True)
+        clients = group_ids // 2
+        fresh = group_ids % 2 == 1
+        held = np.bincount(group_of_cell, cells.samples).astype(np.float64)
+        if self.horizon is None:
+            held_as_historical = np.bincount(clients, held * ~fresh)
+            fresh_sizes = samples_received[clients] - held_as_historical[clients]
+        else:
+            fresh_sizes = samples_received[clients] / cells_received[clients] * self.horizon
+        return _SampleGroups(group_of_cell, fresh, held, sizes=np.where(fresh, fresh_sizes, held))
 
-        ratio = self.ratio or (
-            constants and bound.ratio_of(constants, federation.trainable.sum(), sizes.sum(), fresh.sum())
-        )
-        p = self._weights(sizes, fresh, ratio)
-        notes = {"received": received, "constants": constants, "ratio": ratio, "historical_share": p[~fresh].sum()}
-        notes |= {"effective_samples": 1 / np.sum(p**2 / sizes), "noise": np.sum((p**2 / held)[fresh])}
-        return State(federation.train([Job(0, state.pool[0], cells, cell_weights=(p / held)[group_of])]), notes=notes)
-
-    def _weights(self, sizes: Floats, fresh: Flags, ratio: float | None) -> Floats:
-        share = (
-            {"historical": 1.0, "fresh": 0.0}.get(self.weighting)
-            if self.historical_share is None
-            else self.historical_share
-        )
+    def _group_weights(self, sizes: Floats, fresh: Flags, ratio: float | None) -> Floats:
+        """Return the weight of each group. They add up to 1."""
+        share = self.historical_share
+        if share is None:
+            share = _HISTORICAL_SHARES.get(self.weighting)
         if share is None and self.weighting == "optimised" and ratio:
             return bound.best_weights(sizes, fresh, ratio)
         if share is None or fresh.all() or not fresh.any():
             return sizes / sizes.sum()
         return sizes * np.where(fresh, (1 - share) / sizes[fresh].sum(), share / sizes[~fresh].sum())
+
+
+def _is_fresh(cells: Cells, cells_received: Ints, step: int) -> Flags:
+    """Flag each client's newest cell, unless it is from an earlier step and the only one that the client has had."""
+    newest_step = np.zeros(len(cells_received), np.int64)
+    np.maximum.at(newest_step, cells.client, cells.step)
+    is_newest = cells.step == newest_step[cells.client]
+    is_streaming = (cells.step == step) | (cells_received[cells.client] > 1)
+    return is_newest & is_streaming
+
+
+def _count_received(previous: _Weighting | None, federation: Federation) -> Ints:
+    """Add this step's cells and samples to each client's counts, whether or not the client is reachable."""
+    clients = len(federation.clients)
+    held = federation.held_cells
+    received = _cells_and_samples(held[held.step == federation.step], clients)
+    if previous is not None:
+        known_clients = previous.received.shape[1]
+        received[:, :known_clients] += previous.received.astype(np.int64)  # Format 1 stores them as floats.
+    # No strategy runs at a step whose new cells are all out of reach, so those are counted from memory.
+    return np.maximum(received, _cells_and_samples(held, clients))
+
+
+def _cells_and_samples(cells: Cells, clients: int) -> Ints:
+    """Return two rows: how many of these cells each client has, and how many samples are in them."""
+    cell_counts = np.bincount(cells.client, minlength=clients)
+    sample_counts = np.bincount(cells.client, cells.samples, minlength=clients)
+    return np.array([cell_counts, sample_counts], np.int64)

@@ -1,4 +1,14 @@
-"""The bound of Marfoq et al. (AISTATS 2023) on the error of a weighting, its constants and its minimiser."""
+"""The error bound of Marfoq et al. ("Federated Learning for Data Streams", AISTATS 2023), and its minimiser.
+
+For weights p on groups of samples, of which each is fresh or historical, the bound is proportional to
+
+    |p[fresh]| + ratio * sqrt(sum(p**2 / n))
+
+where n is each group's share of all samples. The first term is the gradients' noise, and the second is the
+generalisation error.
+"""
+
+from typing import TypedDict
 
 import numpy as np
 
@@ -6,56 +16,94 @@ from driftfed._support.arrays import Flags, Floats
 from driftfed.federation import Federation, Job
 from driftfed.strategies.parts.personal import joined, own_keys
 
+_LOG_K_LIMIT = 40  # The root is sought between exp(-40) and exp(40).
+_LEAST_NOISE = 1e-12
+_ONE_SGD_UPDATE = {"optimizer": "sgd", "momentum": 0.0, "weight_decay": 0.0, "local_steps": 1}
+
+
+class BoundConstants(TypedDict):
+    """The constants of the bound, each the largest over the clients. Run folders store these keys."""
+
+    loss: float  # the mean loss
+    gradient: float  # the norm of a gradient
+    distance: float  # how far the weights moved
+
 
 def best_weights(sizes: Floats, fresh: Flags, ratio: float) -> Floats:
-    """The p on the simplex with the least ``|p[fresh]| + ratio * sqrt(sum(p**2 / n))``, n being the sizes' shares.
+    """Return the weights p that sum to 1 and minimise the bound, for groups of these sizes.
 
-    At the minimum a fresh client's weight is ``n / (1 + k n)`` and a historical one's ``n``, which leaves one
-    equation in k.
+    At the minimum a fresh group's weight is proportional to ``n / (1 + k n)`` and a historical one's to ``n``,
+    which leaves one equation in k.
 
     >>> best_weights(np.array([1, 2, 1, 6]), np.array([False, False, True, True]), 1).round(5)
     array([0.16644, 0.33288, 0.12982, 0.37087])
     """
     from scipy.optimize import brentq
 
-    n = sizes / sizes.sum()
+    shares = sizes / sizes.sum()
+    if not fresh.any():
+        return shares
+    historical_share = shares[~fresh].sum()
+    if ratio**2 * fresh.sum() <= historical_share:  # No fresh sample is worth its noise.
+        return shares * ~fresh / historical_share
 
-    def weights(log_k: float) -> Floats:
-        own = n / (1 + np.exp(log_k) * n * fresh)
-        return own / own.sum()
+    def weights_at(log_k: float) -> Floats:
+        unnormalised = shares / (1 + np.exp(log_k) * shares * fresh)
+        return unnormalised / unnormalised.sum()
 
     def slope(log_k: float) -> float:
-        p = weights(log_k)
-        return float(ratio * np.exp(log_k) * np.linalg.norm(p[fresh]) - np.sqrt(np.sum(p**2 / n)))
+        """Return a number that is 0 at the minimum, negative for a smaller k and positive for a larger one."""
+        weights = weights_at(log_k)
+        return float(ratio * np.exp(log_k) * np.linalg.norm(weights[fresh]) - np.sqrt(np.sum(weights**2 / shares)))
 
-    if not fresh.any():
-        return n
-    if ratio**2 * fresh.sum() <= n[~fresh].sum():
-        return n * ~fresh / n[~fresh].sum()
-    return weights(40 if slope(40) <= 0 else -40 if slope(-40) >= 0 else brentq(slope, -40, 40))
+    if slope(_LOG_K_LIMIT) <= 0:
+        return weights_at(_LOG_K_LIMIT)
+    if slope(-_LOG_K_LIMIT) >= 0:
+        return weights_at(-_LOG_K_LIMIT)
+    return weights_at(brentq(slope, -_LOG_K_LIMIT, _LOG_K_LIMIT))
 
 
-def probe(weights: Floats, steps: int, federation: Federation) -> dict[str, float]:
-    """The bound's constants, from a few SGD steps at each client: the largest loss, gradient and distance."""
-    cells, keys, lr = federation.cells, own_keys(federation), federation.training.lr
-    scores, owned = federation.evaluate({0: weights}, cells), cells.grouped(cells.client)
-    loss = np.bincount(cells.client, scores.log_loss[0]) / np.maximum(np.bincount(cells.client, scores.samples), 1)
-    settings = {"optimizer": "sgd", "momentum": 0.0, "weight_decay": 0.0, "local_steps": 1}
-    local, gradient = np.tile(weights, (len(owned), 1)), 0.0
+def probe(weights: Floats, steps: int, federation: Federation) -> BoundConstants | None:
+    """Estimate the constants by so many SGD updates at each client. Return None if no client makes any."""
+    loss = _largest_loss(weights, federation)
+    keys = own_keys(federation)
+    cells_of = federation.cells.grouped(federation.cells.client)
+    clients = list(cells_of)
+    models = np.tile(weights, (len(clients), 1))
+    gradients = []
     for _ in range(steps):
         jobs = [
-            Job(keys[client], start, own, settings=settings, everyone=True)
-            for start, (client, own) in zip(local, owned.items(), strict=True)
+            Job(keys[client], model, cells_of[client], settings=_ONE_SGD_UPDATE, everyone=True)
+            for client, model in zip(clients, models, strict=True)
         ]
-        moved = joined(list(federation.train_locally(jobs).values()))
-        assert moved is not None
-        gradient = max(gradient, np.linalg.norm((moved.weights - local)[:, federation.trainable], axis=1).max() / lr)
-        local = moved.weights
-    distance = np.linalg.norm((local - weights)[:, federation.trainable], axis=1).max()
-    return {"loss": float(loss.max()), "gradient": float(gradient), "distance": float(distance)}
+        trained = joined(federation.train_locally(jobs).values())
+        if trained is None:
+            break
+        answered = np.isin(clients, trained.clients)
+        gradients.append(_largest_norm(trained.weights - models[answered], federation) / federation.training.lr)
+        models[answered] = trained.weights
+    if not gradients:
+        return None
+    distance = _largest_norm(models - weights, federation)
+    return BoundConstants(loss=loss, gradient=float(np.max(gradients)), distance=float(distance))
 
 
-def ratio_of(constants: dict[str, float], parameters: int, samples: float, fresh_clients: int) -> float:
-    """How much the bound's term for generalisation outweighs that for the gradients' noise."""
+def _largest_loss(weights: Floats, federation: Federation) -> float:
+    """Return the highest mean loss of any client."""
+    cells = federation.cells
+    scores = federation.evaluate({0: weights}, cells)
+    losses = np.bincount(cells.client, scores.log_loss[0])
+    samples = np.bincount(cells.client, scores.samples)
+    return float((losses / np.maximum(samples, 1)).max())
+
+
+def _largest_norm(changes: Floats, federation: Federation) -> np.float32:
+    """Return the largest norm of any row, over the weights that gradients move."""
+    return np.linalg.norm(changes[:, federation.trainable], axis=1).max()
+
+
+def ratio_of(constants: BoundConstants, parameters: int, samples: float, fresh_clients: int) -> float:
+    """Return how much the bound's term for generalisation outweighs that for the gradients' noise."""
+    generalisation = constants["loss"] + np.sqrt(parameters / samples)
     noise = constants["gradient"] * constants["distance"] * np.sqrt(max(fresh_clients, 1))
-    return float((constants["loss"] + np.sqrt(parameters / samples)) / max(noise, 1e-12))
+    return float(generalisation / max(noise, _LEAST_NOISE))
