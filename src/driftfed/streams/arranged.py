@@ -1,6 +1,7 @@
 """A stream whose cells are chosen rows of some larger source, which are fetched step by step."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,9 +13,11 @@ from driftfed.streams.base import BaseStream
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 
+_IMAGE_AXES = 3  # An image has channels, a height and a width.
+
 
 class Source(NamedTuple):
-    """Labelled samples. ``take`` gives the encoded inputs of some rows, flattened from ``shape``."""
+    """Labelled samples. ``take`` returns the encoded inputs of some rows, each flattened from ``shape``."""
 
     name: str
     shape: tuple[int, ...]
@@ -25,7 +28,7 @@ class Source(NamedTuple):
 
 
 class Chosen(NamedTuple):
-    """One cell."""
+    """The rows of a source that make one cell. ``only`` keeps the cell for testing alone, or for training alone."""
 
     client: str
     rows: Ints
@@ -36,24 +39,27 @@ Arrangement = Sequence[Sequence[Chosen]]  # the cells of each step
 
 
 class ArrangedStream(BaseStream):
-    """The cells are given outright, or by a function of the run's seed that keeps their clients and their number."""
+    """A source's rows, arranged in cells.
+
+    The arrangement is given outright, or by a function of the run's seed. Such a function must give the same
+    clients, steps and total of rows for every seed. Keywords override the fields of the schema.
+    """
 
     def __init__(self, source: Source, cells: Arrangement | Callable[[int], Arrangement], **schema: Any) -> None:
-        self._source, self._cells = source, cells
-        steps, digest = self._arrangement(0), hashlib.blake2b(source.fingerprint.encode(), digest_size=16)
-        for index, cell in ((index, cell) for index, step in enumerate(steps) for cell in step):
-            digest.update(repr((index, cell.client, cell.only)).encode() + cell.rows.astype(np.int64).tobytes())
+        self._source = source
+        self._cells = cells
+        steps = self._arrangement(seed=0)
         fields = {
             "name": source.name,
             "rows": sum(len(cell.rows) for step in steps for cell in step),
             "clients": tuple(natural_order({cell.client for step in steps for cell in step})),
             "steps": len(steps),
-            "features": tuple(f"x{i}" for i in range(int(np.prod(source.shape)))),
-            "image": source.shape if len(source.shape) == 3 else None,
+            "features": tuple(f"x{i}" for i in range(math.prod(source.shape))),
+            "image": source.shape if len(source.shape) == _IMAGE_AXES else None,
             "classes": source.classes,
             "warm_up": 1,
             "seeded": callable(cells),
-            "fingerprint": digest.hexdigest(),
+            "fingerprint": _fingerprint(source, steps),
         }
         self.schema = Schema.model_validate(fields | schema)
 
@@ -73,3 +79,13 @@ class ArrangedStream(BaseStream):
                 scored=np.array([cell.only != "train" and index >= self.schema.warm_up for cell in cells], np.bool_),
                 trained=np.array([cell.only != "test" for cell in cells], np.bool_),
             )
+
+
+def _fingerprint(source: Source, steps: Arrangement) -> str:
+    """Hash the source together with the place of each of its rows."""
+    digest = hashlib.blake2b(source.fingerprint.encode(), digest_size=16)
+    for index, step in enumerate(steps):
+        for cell in step:
+            digest.update(repr((index, cell.client, cell.only)).encode())
+            digest.update(cell.rows.astype(np.int64).tobytes())
+    return digest.hexdigest()

@@ -4,11 +4,13 @@ import hashlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed._support.limits import MAX_CLASSES, MAX_STEPS
 from driftfed._support.names import name_of, natural_order
 from driftfed.errors import DataWarning, InputError, counted
@@ -18,18 +20,46 @@ from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Cell, Step, StepCells
 
 
-class _Checked(NamedTuple):
+class _CheckedCell(NamedTuple):
     """A cell's labelled samples, copied from the user's arrays."""
 
     client: str
     x: Floats
-    classes: list[str]
-    y: Ints  # positions among those
+    classes: list[str]  # those that occur in this cell
+    y: Ints  # positions in ``classes``
     only: str | None
-    unlabelled: int
+    unlabelled: int  # how many samples were left out
 
 
-def _check_cell(step: int, client: str, given: object) -> _Checked:
+def _check_steps(steps: Iterable[StepCells]) -> Iterator[list[_CheckedCell]]:
+    """Yield each step's cells in the order of their clients' names, and refuse a change in the number of features."""
+    width = None
+    for index, step in enumerate(steps):
+        cells = _check_step(index, step)
+        for cell in _with_samples(cells):
+            width = width or cell.x.shape[1]
+            if cell.x.shape[1] != width:
+                raise InputError(
+                    f"Step {index}, client {cell.client!r}: x has {cell.x.shape[1]} features; "
+                    f"earlier cells have {width}."
+                )
+        yield cells
+
+
+def _check_step(index: int, step: object) -> list[_CheckedCell]:
+    """Check that a step maps distinct names to cells, and return those."""
+    if index >= MAX_STEPS:
+        raise InputError(f"The stream has more than {MAX_STEPS:,} steps. Cut it with itertools.islice.")
+    if not isinstance(step, Mapping):
+        raise InputError(f"Step {index} must map each client's name to (x, y), not be a {type(step).__name__}.")
+    by_name = {name_of(client): cell for client, cell in step.items()}
+    if len(by_name) < len(step):
+        raise InputError(f"Step {index}: two clients have the same name when written as text.")
+    return [_check_cell(index, client, by_name[client]) for client in natural_order(by_name)]
+
+
+def _check_cell(step: int, client: str, given: object) -> _CheckedCell:
+    """Check a `Cell` or a pair ``(x, y)``, and leave out its samples that have no label."""
     where = f"Step {step}, client {client!r}"
     if isinstance(given, tuple | list) and len(given) == 2:
         given = Cell(*given)
@@ -41,132 +71,174 @@ def _check_cell(step: int, client: str, given: object) -> _Checked:
         x = np.asarray(given.x, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{where}: x must hold numbers ({error}). For text, use Stream.from_table.") from None
+    # In a list that mixes text with NaN, NumPy's own choice of type would turn the NaN into text.
     y = np.asarray(given.y, dtype=None if isinstance(given.y, np.ndarray) else object)
     if not x.size and not y.size:
-        return _Checked(client, x, [], np.zeros(0, np.int32), given.only, 0)
+        return _CheckedCell(client, x, classes=[], y=np.zeros(0, np.int32), only=given.only, unlabelled=0)
     if x.ndim != 2 or not x.shape[1] or y.shape != x.shape[:1]:
         raise InputError(f"{where}: x must be (samples, features) and y (samples,), not {x.shape} and {y.shape}.")
     if (np.abs(x) > LARGEST).any():
         raise InputError(f"{where}: x holds an infinite or huge number. Write NaN for a missing value.")
-    known = np.array([label is not None and label == label for label in y]) if y.dtype == object else y == y
-    distinct, codes = (y[known], None) if y.dtype == object else np.unique(y[known], return_inverse=True)
-    if any(isinstance(label, float | np.floating) and not label.is_integer() for label in distinct):
+    labelled = _is_labelled(y)
+    classes, codes = _encode_labels(y[labelled], where)
+    return _CheckedCell(client, x[labelled], classes, codes, given.only, unlabelled=int((~labelled).sum()))
+
+
+def _is_labelled(y: NDArray[Any]) -> Flags:
+    """Flag the labels that are neither None nor NaN. Only NaN differs from itself."""
+    if y.dtype == object:
+        return np.array([label is not None and label == label for label in y])
+    return y == y
+
+
+def _encode_labels(labels: NDArray[Any], where: str) -> tuple[list[str], Ints]:
+    """Return the names of the classes that occur, and each label's position among them."""
+    if labels.dtype == object:  # Labels of mixed types can be sorted only by their names.
+        names, codes = np.unique(np.array(_class_names(labels, where), object), return_inverse=True)
+        return names.tolist(), codes
+    distinct, codes = np.unique(labels, return_inverse=True)
+    return _class_names(distinct, where), codes
+
+
+def _class_names(labels: NDArray[Any], where: str) -> list[str]:
+    """Write labels as text, and refuse fractions."""
+    if any(isinstance(label, float | np.floating) and not label.is_integer() for label in labels):
         raise InputError(f"{where}: y is continuous, and driftfed predicts classes. Pass, say, y > 75.")
-    names = [name_of(label) for label in distinct.tolist()]
-    if codes is None:
-        in_order, codes = np.unique(np.array(names, object), return_inverse=True)
-        names = in_order.tolist()
-    return _Checked(client, x[known], names, codes, given.only, int((~known).sum()))
+    return [name_of(label) for label in labels.tolist()]
 
 
-def _check_steps(steps: Iterable[StepCells]) -> Iterator[list[_Checked]]:
-    width = None
-    for index, step in enumerate(steps):
-        if index >= MAX_STEPS:
-            raise InputError(f"The stream has more than {MAX_STEPS:,} steps. Cut it with itertools.islice.")
-        if not isinstance(step, Mapping):
-            raise InputError(f"Step {index} must map each client's name to (x, y), not be a {type(step).__name__}.")
-        by_name = {name_of(client): cell for client, cell in step.items()}
-        if len(by_name) < len(step):
-            raise InputError(f"Step {index}: two clients have the same name when written as text.")
-        cells = [_check_cell(index, client, by_name[client]) for client in natural_order(by_name)]
-        for cell in cells:
-            if cell.classes and cell.x.shape[1] != (width := width or cell.x.shape[1]):
-                raise InputError(
-                    f"Step {index}, client {cell.client!r}: x has {cell.x.shape[1]} features; "
-                    f"earlier cells have {width}."
-                )
-        yield cells
+def _with_samples(cells: list[_CheckedCell]) -> list[_CheckedCell]:
+    return [cell for cell in cells if len(cell.y)]
 
 
-def _digest(cells: list[_Checked]) -> bytes:
+def _digest(cells: list[_CheckedCell]) -> bytes:
+    """Hash all that a step holds."""
     digest = hashlib.blake2b(digest_size=16)
     for cell in cells:
-        digest.update(repr((cell.client, cell.classes, cell.only)).encode() + cell.x.tobytes() + cell.y.tobytes())
+        digest.update(repr((cell.client, cell.classes, cell.only)).encode())
+        digest.update(cell.x.tobytes())
+        digest.update(cell.y.tobytes())
     return digest.digest()
 
 
+@dataclass
+class _FirstPass:
+    """What one pass over the steps finds out about them."""
+
+    digests: list[bytes] = field(default_factory=list)  # of each step
+    rows: list[int] = field(default_factory=list)  # the labelled samples of each step
+    clients: set[str] = field(default_factory=set)
+    classes: set[str] = field(default_factory=set)
+    features: int = 0
+    unlabelled: int = 0
+    first_test_step: int | None = None  # the first step that has a test-only cell
+
+    def add(self, index: int, cells: list[_CheckedCell]) -> None:
+        """Take in the next step."""
+        self.digests.append(_digest(cells))
+        self.rows.append(sum(len(cell.y) for cell in cells))
+        self.unlabelled += sum(cell.unlabelled for cell in cells)
+        for cell in _with_samples(cells):
+            self.clients.add(cell.client)
+            self.classes.update(cell.classes)
+            self.features = cell.x.shape[1]
+            if cell.only == "test" and self.first_test_step is None:
+                self.first_test_step = index
+
+    def warm_up(self, asked: int | None) -> int:
+        """Return the length of the warm-up. By default it ends in time for the test-only cells to be scored."""
+        steps = warm_up_steps(np.array(self.rows), asked)
+        if asked is not None or self.first_test_step is None:
+            return steps
+        shortest = int(np.flatnonzero(self.rows)[0]) + 1  # It must include some samples.
+        return min(steps, max(self.first_test_step, shortest))
+
+
 class IteratedStream(BaseStream):
-    """See `Stream.from_steps`."""
+    """The stream behind `Stream.from_steps`.
+
+    An iterable is read once, and its steps are kept. A function is called again for every pass, so that its steps
+    need not fit in memory.
+    """
 
     def __init__(
         self, steps: Iterable[StepCells] | Callable[[], Iterable[StepCells]], warm_up: int | None, scale: bool
     ) -> None:
         self._source = steps if callable(steps) else list(_check_steps(steps))
-        self._digests: list[bytes] = []
-        clients: set[str] = set()
-        classes: set[str] = set()
-        rows, test_steps = [], []
-        unlabelled = width = 0
+        self._seen = _FirstPass()
         for index, cells in enumerate(self._read()):
-            self._digests.append(_digest(cells))
-            unlabelled += sum(cell.unlabelled for cell in cells)
-            rows.append(sum(len(cell.y) for cell in cells))
-            for cell in (cell for cell in cells if cell.classes):
-                clients.add(cell.client)
-                classes.update(cell.classes)
-                width = cell.x.shape[1]
-                test_steps += [index] * (cell.only == "test")
-        if not 2 <= len(classes) <= MAX_CLASSES:
-            raise InputError(
-                f"The steps hold {counted(len(classes), 'class', 'classes')}; 2 to {MAX_CLASSES:,} are needed."
-            )
-        length = warm_up_steps(np.array(rows), warm_up)
-        if warm_up is None and test_steps:  # a test-only cell is there to be scored
-            length = min(length, max(test_steps[0], int(np.flatnonzero(rows)[0]) + 1))
-        self._width = width
-        fit = ScalingFit(width, length, scale)
+            self._seen.add(index, cells)
+        if not 2 <= len(self._seen.classes) <= MAX_CLASSES:
+            classes = counted(len(self._seen.classes), "class", "classes")
+            raise InputError(f"The steps hold {classes}; 2 to {MAX_CLASSES:,} are needed.")
+
+        warm_up = self._seen.warm_up(warm_up)
+        fit = self._fit_scaling(warm_up, scale)
+        self._scaler = Scaler(fit.result())
+        self.schema = self._describe(warm_up, fit)
+
+        self._kept: list[Step] | None = None
+        if not callable(steps):
+            self._kept = list(self._encoded_steps(start=0))
+            self._source = []  # This frees the unscaled copies.
+        for warning in self.schema.warnings:
+            warnings.warn(warning, DataWarning, stacklevel=3)
+
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+        return self._encoded_steps(start) if self._kept is None else iter(self._kept[start:])
+
+    def _fit_scaling(self, warm_up: int, scale: bool) -> ScalingFit:
+        """Fit the scaling to the cells that may be trained on."""
+        fit = ScalingFit(self._seen.features, warm_up, scale)
         for index, cells in enumerate(self._replay()):
-            fit.observe(index, self._stack([cell for cell in cells if cell.only != "test"]))
+            fit.observe(index, self._inputs([cell for cell in cells if cell.only != "test"]))
             if fit.done:
                 break
-        notes = [f"Left out for want of a label: {counted(unlabelled, 'row')}."] if unlabelled else []
-        self._scaler = Scaler(fit.result())
-        self.schema = Schema(
+        return fit
+
+    def _describe(self, warm_up: int, fit: ScalingFit) -> Schema:
+        """Build the schema."""
+        seen = self._seen
+        left_out = f"Left out for want of a label: {counted(seen.unlabelled, 'row')}."
+        return Schema(
             name="steps",
-            rows=sum(rows) + unlabelled,
-            unlabelled=unlabelled,
-            clients=tuple(natural_order(clients)),
-            steps=len(rows),
-            features=tuple(f"x{i}" for i in range(width)),
-            classes=tuple(natural_order(classes)),
-            warm_up=length,
-            fingerprint=hashlib.blake2b(b"".join(self._digests), digest_size=16).hexdigest(),
-            warnings=tuple(notes),
+            rows=sum(seen.rows) + seen.unlabelled,
+            unlabelled=seen.unlabelled,
+            clients=tuple(natural_order(seen.clients)),
+            steps=len(seen.rows),
+            features=tuple(f"x{i}" for i in range(seen.features)),
+            classes=tuple(natural_order(seen.classes)),
+            warm_up=warm_up,
+            fingerprint=hashlib.blake2b(b"".join(seen.digests), digest_size=16).hexdigest(),
+            warnings=(left_out,) if seen.unlabelled else (),
             scaling=fit.result(),
         )
-        self._kept = None if callable(steps) else list(self._made(0))
-        if self._kept:
-            self._source = []
-        for note in notes:
-            warnings.warn(note, DataWarning, stacklevel=3)
 
-    def _read(self) -> Iterable[list[_Checked]]:
+    def _read(self) -> Iterable[list[_CheckedCell]]:
         return _check_steps(self._source()) if callable(self._source) else self._source
 
-    def _replay(self) -> Iterator[list[_Checked]]:
-        """The non-empty cells of each step, checked to be those of the first reading."""
-        for index, (cells, digest) in enumerate(itertools.zip_longest(self._read(), self._digests)):
+    def _replay(self) -> Iterator[list[_CheckedCell]]:
+        """Yield the non-empty cells of each step, and check that they are those of the first pass."""
+        for index, (cells, digest) in enumerate(itertools.zip_longest(self._read(), self._seen.digests)):
             if callable(self._source) and (cells is None or _digest(cells) != digest):
                 raise InputError(
                     f"The function gave other samples for step {index} when it was called again. "
                     "Seed it inside, or pass its result in place of the function."
                 )
-            yield [cell for cell in cells if cell.classes]
+            yield _with_samples(cells)
 
-    def _stack(self, cells: list[_Checked]) -> Floats:
-        return np.concatenate([np.zeros((0, self._width)), *(cell.x for cell in cells if cell.classes)])
+    def _inputs(self, cells: list[_CheckedCell]) -> Floats:
+        """Stack the inputs of some non-empty cells."""
+        return np.concatenate([np.zeros((0, self._seen.features)), *(cell.x for cell in cells)])
 
-    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
-        return iter(self._kept[start:]) if self._kept else self._made(start)
-
-    def _made(self, start: int) -> Iterator[Step]:
+    def _encoded_steps(self, start: int) -> Iterator[Step]:
+        """Yield the steps with their inputs scaled, and their labels numbered as in the schema."""
         codes = {name: code for code, name in enumerate(self.schema.classes)}
         for index, cells in itertools.islice(enumerate(self._replay()), start, None):
             labels = [np.array([codes[name] for name in cell.classes], np.int32)[cell.y] for cell in cells]
             yield Step(
                 index=index,
-                x=self._scaler(index, self._stack(cells)),
+                x=self._scaler(index, self._inputs(cells)),
                 y=np.concatenate([np.zeros(0, np.int32), *labels]),
                 clients=tuple(cell.client for cell in cells),
                 sizes=np.array([len(cell.y) for cell in cells], np.int64),

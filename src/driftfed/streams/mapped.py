@@ -9,20 +9,29 @@ from driftfed.streams.steps import Step
 
 
 class MappedStream(BaseStream):
-    """The mapped steps are kept, unless each seed draws others."""
+    """Another stream's steps, with ``function(x)`` in place of ``x``. That has ``width`` features.
+
+    The mapped steps are cached, unless each seed draws other samples.
+    """
 
     def __init__(self, stream: BaseStream, function: Callable[[Floats], Floats], width: int) -> None:
-        self._stream, self._function, self._kept = stream, function, list[Step]()
-        self.schema = stream.schema.model_copy(update={"features": tuple(f"x{i}" for i in range(width)), "image": None})
+        self._stream = stream
+        self._function = function
+        self._cache: list[Step] = []  # the first steps, with no gaps
+        features = tuple(f"x{i}" for i in range(width))
+        self.schema = stream.schema.model_copy(update={"features": features, "image": None})
 
     def true_changes(self) -> list[tuple[str, int, int]]:
         return self._stream.true_changes()
 
     def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
-        yield from (kept := self._kept[start:])
-        if start + len(kept) < self.schema.steps:
-            for step in self._stream.iter_steps(seed, start + len(kept)):
-                mapped = replace(step, x=self._function(step.x))
-                if not self.schema.seeded and step.index == len(self._kept):
-                    self._kept.append(mapped)
-                yield mapped
+        cached = self._cache[start:]
+        yield from cached
+        first_uncached = start + len(cached)
+        if first_uncached >= self.schema.steps:
+            return
+        for step in self._stream.iter_steps(seed, first_uncached):
+            mapped = replace(step, x=self._function(step.x))
+            if not self.schema.seeded and step.index == len(self._cache):
+                self._cache.append(mapped)
+            yield mapped

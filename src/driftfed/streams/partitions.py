@@ -1,5 +1,6 @@
 """Sharing labelled samples out among clients."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -15,38 +16,51 @@ from driftfed.errors import InputError, unknown
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen, Source
 from driftfed.streams.base import BaseStream
 
-_TRIES = 200
+_MOST_DRAWS = 200
+_LEAST_SAMPLES = 2  # Dirichlet shares are drawn again while they leave some client fewer samples than this.
+_JUST_BELOW_ONE = 1 - 1e-12  # Shares that should add up to 1 may fall short of it by rounding.
 
 
 @dataclass(frozen=True)
 class Partition(Validated):
-    """Every client gets an equal share of each class."""
+    """A rule for sharing each class out among the clients. This one is IID: all get equal shares."""
 
     def shares(self, counts: Ints, clients: int, rng: np.random.Generator) -> Floats:
-        """Each client's share of each class, shaped (classes, clients), given the size of the classes."""
+        """Return each client's share of each class, shaped (classes, clients), given the sizes of the classes."""
         return np.full((len(counts), clients), 1 / clients)
 
 
 @dataclass(frozen=True)
 class _Dirichlet(Partition):
+    """Label skew, with each class's shares drawn from a symmetric Dirichlet distribution. A low alpha is uneven."""
+
     alpha: Positive = 0.5
 
     def shares(self, counts: Ints, clients: int, rng: np.random.Generator) -> Floats:
-        draws = (rng.dirichlet(np.full(clients, self.alpha), len(counts)) for _ in range(_TRIES))
-        best = next(draws)
-        while (counts @ best).min() < 2 and (other := next(draws, None)) is not None:
-            best = max(best, other, key=lambda shares: (counts @ shares).min())
+        def smallest_client(shares: Floats) -> float:
+            return (counts @ shares).min()
+
+        concentration = np.full(clients, self.alpha)
+        best = rng.dirichlet(concentration, len(counts))
+        for _ in range(_MOST_DRAWS - 1):
+            if smallest_client(best) >= _LEAST_SAMPLES:
+                break
+            best = max(best, rng.dirichlet(concentration, len(counts)), key=smallest_client)
         return best
 
 
 @dataclass(frozen=True)
 class _Drop(Partition):
+    """Label skew, in which each client lacks this share of the classes, chosen at random."""
+
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1
 
     def shares(self, counts: Ints, clients: int, rng: np.random.Generator) -> Floats:
-        if not 1 <= (dropped := round(self.share * len(counts))) < len(counts):
-            raise InputError(f"Dropping a share of {self.share:g} of {len(counts)} classes drops none of them, or all.")
-        kept = rng.random((len(counts), clients)).argsort(axis=0) >= dropped
+        classes = len(counts)
+        dropped = round(self.share * classes)
+        if not 1 <= dropped < classes:
+            raise InputError(f"Dropping a share of {self.share:g} of {classes} classes drops none of them, or all.")
+        kept = rng.random((classes, clients)).argsort(axis=0) >= dropped
         return kept / np.maximum(kept.sum(axis=1, keepdims=True), 1)
 
 
@@ -62,29 +76,43 @@ def find_partition(spec: str) -> Partition:
 
 
 def deal(rows: Ints, y: Ints, shares: Floats, rng: np.random.Generator) -> list[Ints]:
-    """Each client's rows, shuffled. A class of which no client has a share is left out."""
+    """Return each client's rows, shuffled. A class of which no client has a share is left out.
+
+    This is systematic sampling, so a client's count of a class is within one sample of its share.
+    """
     rows = rng.permutation(rows)
     owners = np.empty(len(rows), np.int64)
-    for label, own in enumerate(shares):
+    for label, class_shares in enumerate(shares):
         members = np.flatnonzero(y[rows] == label)
-        places = (np.arange(len(members)) + rng.random()) / max(len(members), 1)
-        owners[members] = np.searchsorted(np.cumsum(own), places * (1 - 1e-12), side="right")
+        quantiles = (np.arange(len(members)) + rng.random()) / max(len(members), 1)
+        owners[members] = np.searchsorted(np.cumsum(class_shares), quantiles * _JUST_BELOW_ONE, side="right")
     return [rng.permutation(rows[owners == client]) for client in range(shares.shape[1])]
 
 
-def _cells(source: Source, train: int, partition: Partition, clients: int, step: int | None, seed: int) -> Arrangement:
-    rng, y, everything = generator(seed, "partition"), source.y, np.arange(len(source.y))
-    shares = partition.shares(np.bincount(y[:train], minlength=len(source.classes)), clients, rng)
+def _arrange(
+    source: Source, train: int, partition: Partition, clients: int, step: int | None, seed: int
+) -> Arrangement:
+    """Return the cells of `partitioned` for one seed."""
+    rng = generator(seed, "partition")
+    all_rows = np.arange(len(source.y))
+    counts = np.bincount(source.y[:train], minlength=len(source.classes))
+    shares = partition.shares(counts, clients, rng)
     if step is None:
-        trained, tested = (deal(rows, y, shares, rng) for rows in np.split(everything, [train]))
+        training_rows = deal(all_rows[:train], source.y, shares, rng)
+        test_rows = deal(all_rows[train:], source.y, shares, rng)
         return [
-            [Chosen(str(client), rows, "train") for client, rows in enumerate(trained)],
-            [Chosen(str(client), rows, "test") for client, rows in enumerate(tested)],
+            [Chosen(str(client), rows, "train") for client, rows in enumerate(training_rows)],
+            [Chosen(str(client), rows, "test") for client, rows in enumerate(test_rows)],
         ]
-    pieces = [np.array_split(rows, -(-len(y) // step)) for rows in deal(everything, y, shares, rng)]
-    return [[Chosen(str(client), rows) for client, rows in enumerate(cells)] for cells in zip(*pieces, strict=True)]
+    steps = math.ceil(len(all_rows) / step)
+    by_client = [np.array_split(rows, steps) for rows in deal(all_rows, source.y, shares, rng)]
+    by_step = zip(*by_client, strict=True)
+    return [[Chosen(str(client), rows) for client, rows in enumerate(cells)] for cells in by_step]
 
 
 def partitioned(source: Source, train: int, partition: str, clients: int, step: int | None = None) -> BaseStream:
-    """All samples in steps of this size or, with none, the first ``train`` to train on and the rest to test."""
-    return ArrangedStream(source, partial(_cells, source, train, find_partition(partition), clients, step))
+    """Share a source out among so many clients, in steps of about ``step`` samples.
+
+    With no ``step`` there are two steps: the first ``train`` samples to train on, and then the rest to test on.
+    """
+    return ArrangedStream(source, partial(_arrange, source, train, find_partition(partition), clients, step))

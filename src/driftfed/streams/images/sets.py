@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,8 @@ from driftfed._support.arrays import Floats, Ints
 from driftfed.streams.arranged import Source
 
 Pixels = NDArray[np.uint8]  # (images, channels, height, width)
+
+_WHITE = np.float32(255)
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,19 @@ class Images:
     fingerprint: str
 
     def take(self, rows: Ints) -> Floats:
-        """These images as flat rows of numbers from 0 to 1."""
-        return self.pixels(rows).reshape(len(rows), int(np.prod(self.shape))) / np.float32(255)
+        """Return these images as flat rows of numbers from 0 to 1."""
+        return self.pixels(rows).reshape(len(rows), math.prod(self.shape)) / _WHITE
 
     @property
     def source(self) -> Source:
+        """The images in the form that `ArrangedStream` takes."""
         return Source(self.name, self.shape, self.classes, self.y, self.take, self.fingerprint)
 
     @staticmethod
     def held(name: str, pixels: Pixels, classes: tuple[str, ...], y: Ints, train: int) -> Images:
-        """Images that are all in memory."""
-        pixels, y = np.ascontiguousarray(pixels), y.astype(np.int32)
+        """Wrap pixels that are all in memory."""
+        pixels = np.ascontiguousarray(pixels)
+        y = y.astype(np.int32)
         digest = hashlib.blake2b(pixels.data, digest_size=16)
         digest.update(y.data)
         channels, height, width = pixels.shape[1:]
