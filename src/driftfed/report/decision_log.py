@@ -1,58 +1,89 @@
 """What ``auto`` decided, in plain words."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from driftfed.errors import counted, listing
 from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
 
+_MOST_NAMES = 8  # of clients, in one sentence
+_FIRST_CONCEPT = 0  # it needs no confirmation
 MOST_SENTENCES = 40
 _AUTO = "driftfed.strategies.auto.strategy:Auto"
 
 
+class _Decision(NamedTuple):
+    """One of auto's events. Its evidence names the concept that it concerns as ``model``."""
+
+    step: int
+    kind: str
+    clients: list[str]
+    evidence: dict[str, Any]
+
+    def concepts(self) -> set[int]:
+        """Return the concept that it concerns and, for a merge, the one that was merged into that."""
+        return {self.evidence[key] for key in ("model", "merged") if key in self.evidence}
+
+
 def when(step: int, schema: Schema) -> str:
-    """A step by the user's own date, or else by its number."""
+    """Name a step by the user's own date, or else by its number."""
     name = schema.step_name(step)
     return name if schema.step_names and not name.isdigit() else f"step {name}"
 
 
 def who(clients: list[str], schema: Schema, singular: str, plural: str) -> str:
-    """These clients as the subject of a verb."""
+    """Name these clients, followed by the form of a verb that agrees with them."""
     if len(clients) == 1:
         return f"the client {clients[0]} {singular}"
-    named = f"these {len(clients):,} clients ({listing(clients, 8)})"
-    return f"{f'all {len(clients):,} clients' if len(clients) == len(schema.clients) else named} {plural}"
-
-
-def _sentence(step: int, kind: str, clients: list[str], evidence: dict[str, Any], schema: Schema) -> str:
-    start, model = when(evidence.get("since", step), schema), evidence["model"]
-    if kind == "switch":
-        return f"From {start}, {who(clients, schema, 'follows', 'follow')} concept {model}, which serves better."
-    if kind == "merge":
-        return (
-            f"From {start}, concept {evidence['merged']} is part of concept {model}, which serves its clients no worse."
-        )
-    why = (
-        f"errors rose from {evidence['usual']:.0%} to {evidence['errors']:.0%}"
-        if "errors" in evidence
-        else f"the samples pull the model another way than the rest of concept {evidence['parent']} do"
-    )
-    return f"From {start}, {who(clients, schema, 'follows', 'follow')} a different concept, number {model}: {why}."
+    if len(clients) == len(schema.clients):
+        return f"all {len(clients):,} clients {plural}"
+    return f"these {len(clients):,} clients ({listing(clients, _MOST_NAMES)}) {plural}"
 
 
 def decision_log(outcome: Outcome) -> list[str]:
-    """The first seed's decisions about the concepts that proved themselves. It is empty if auto did not run."""
+    """Return the first seed's decisions about confirmed concepts, as sentences. There are none if auto did not run."""
     manifest = outcome.manifest
     if (label := next((spec.label for spec in manifest.strategies if spec.kind == _AUTO), None)) is None:
         return []
-    rows = outcome.tables["events"].filter(strategy=label, seed=manifest.seeds[0]).drop("strategy", "seed").rows()
-    events = [(step, kind, clients, json.loads(evidence)) for step, kind, clients, evidence in rows]
-    proven = {0} | {evidence["model"] for _, kind, _, evidence in events if kind == "confirm"}
-    told = [e for e in events if e[1] != "confirm" and {e[3]["model"], e[3].get("merged", 0)} <= proven]
-    lines = [_sentence(*event, manifest.stream) for event in told] if len(proven) > 1 else []
-    if len(lines) > MOST_SENTENCES:
-        lines[MOST_SENTENCES:] = [f"{counted(len(lines) - MOST_SENTENCES, 'later decision')} are in events.parquet."]
-    doubtful = sum(kind == "split" and evidence["model"] not in proven for _, kind, _, evidence in events)
-    lines = lines or ["No client was shown to follow a different concept from the others, or from its own past."]
-    return lines + [f"{counted(doubtful, 'tentative split')} did not prove out."] * bool(doubtful)
+    events = outcome.tables["events"].filter(strategy=label, seed=manifest.seeds[0])
+    decisions = [
+        _Decision(step, kind, clients, json.loads(evidence))
+        for step, kind, clients, evidence in events.select("step", "kind", "clients", "evidence").rows()
+    ]
+    confirmed = {_FIRST_CONCEPT} | {decision.evidence["model"] for decision in decisions if decision.kind == "confirm"}
+
+    sentences = _sentences(decisions, confirmed, manifest.stream)
+    unconfirmed = sum(decision.kind == "split" and not decision.concepts() <= confirmed for decision in decisions)
+    if unconfirmed:
+        sentences.append(f"{counted(unconfirmed, 'tentative split')} did not prove out.")
+    return sentences
+
+
+def _sentences(decisions: list[_Decision], confirmed: set[int], schema: Schema) -> list[str]:
+    """Return a sentence for each switch, split and merge among the confirmed concepts, up to `MOST_SENTENCES`."""
+    shown = [decision for decision in decisions if decision.kind != "confirm" and decision.concepts() <= confirmed]
+    if not shown or confirmed == {_FIRST_CONCEPT}:
+        return ["No client was shown to follow a different concept from the others, or from its own past."]
+    sentences = [_sentence(decision, schema) for decision in shown[:MOST_SENTENCES]]
+    if len(shown) > MOST_SENTENCES:
+        sentences.append(f"{counted(len(shown) - MOST_SENTENCES, 'later decision')} are in events.parquet.")
+    return sentences
+
+
+def _sentence(decision: _Decision, schema: Schema) -> str:
+    """Return one switch, merge or split in words."""
+    evidence = decision.evidence
+    start = when(evidence.get("since", decision.step), schema)
+    concept = evidence["model"]
+    if decision.kind == "merge":
+        merged = evidence["merged"]
+        return f"From {start}, concept {merged} is part of concept {concept}, which serves its clients no worse."
+    clients_follow = who(decision.clients, schema, "follows", "follow")
+    if decision.kind == "switch":
+        return f"From {start}, {clients_follow} concept {concept}, which serves better."
+    if "errors" in evidence:
+        reason = f"errors rose from {evidence['usual']:.0%} to {evidence['errors']:.0%}"
+    else:
+        reason = f"the samples pull the model another way than the rest of concept {evidence['parent']} do"
+    return f"From {start}, {clients_follow} a different concept, number {concept}: {reason}."
