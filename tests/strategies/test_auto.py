@@ -1,4 +1,5 @@
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -12,9 +13,13 @@ from driftfed.api.results import outcome_of
 from driftfed.federation import Assignment
 from driftfed.report.decision_log import decision_log
 from driftfed.scenarios import Absence, Change, Hyperplane, Scenario, Schedule, Sine
-from driftfed.strategies.auto.alarms import Alarms
+from driftfed.strategies import Auto
+from driftfed.strategies.auto.alarms import Alarms, AlarmState
 from driftfed.strategies.auto.concepts import SLOTS
 from driftfed.strategies.auto.stacking import best_mixtures
+from driftfed.strategies.parts.stored_fields import restore, to_notes
+
+LINEAR = {"model": "linear", "lr": 0.1, "rounds": 2, "local_steps": 10}
 
 
 def noisy(angle):
@@ -97,24 +102,78 @@ def test_without_drift_no_split_proves_out_and_the_work_stays_within_twice_fedav
     assert summary["accuracy"][0] > summary["accuracy"][1] - 0.003
 
 
-def test_the_recent_model_works_twice_as_long_only_while_the_stream_moves(monkeypatch):
+def test_the_recent_model_works_twice_as_long_only_while_the_stream_drifts(monkeypatch):
     def updates(stream):
         return compare(stream, "auto", seeds=1).summary()["updates"][0]
 
     turns = [Change(step, step) for step in range(1, 30)]
     streams = Scenario([noisy(0)], Schedule(5, 30)), Scenario([noisy(8 * n) for n in range(30)], Schedule(5, 30, turns))
-    hasty = [updates(stream) for stream in streams]
-    monkeypatch.setattr("driftfed.strategies.auto.training.HASTE", 1)
-    still, moving = np.divide(hasty, [updates(stream) for stream in streams])
+    with_extra_steps = [updates(stream) for stream in streams]
+    monkeypatch.setattr("driftfed.strategies.auto.training.DRIFTING_FACTOR", 1)
+    still, moving = np.divide(with_extra_steps, [updates(stream) for stream in streams])
     assert still < 1.05
     assert moving > 1.1
 
 
+def relabelled(concepts, classes=13):
+    """A stream in which ``concepts[step][client]`` is added to each label, so that any two concepts always disagree."""
+    rng = np.random.default_rng(0)
+    kinds = np.arange(10 * classes) % classes
+
+    def cell(concept):
+        x = 3 * np.eye(classes)[kinds] + rng.normal(0, 0.1, (len(kinds), classes))
+        return x.astype(np.float32), (kinds + concept) % classes
+
+    return unscaled([{f"c{client:02}": cell(concept) for client, concept in enumerate(row)} for row in concepts])
+
+
+def kept_concepts(state):
+    return sorted(key for key in state.pool if isinstance(key, int))
+
+
 def test_the_pool_is_bounded_however_many_concepts_come():
-    concepts = [Hyperplane(137.5 * n) for n in range(30)]
-    after = states(Scenario(concepts, Schedule(2, 90, [Change(3 * n, n) for n in range(1, 30)])), "auto")
-    assert max(after[-1].notes["concepts"]["opened"], len(after[-1].pool)) > SLOTS
-    assert max(len(state.pool) for state in after) <= 3 * SLOTS + 1 + 2
+    after = states(relabelled([[step // 4] * 2 for step in range(4 * 13)]), "auto", **LINEAR)
+    assert [kept_concepts(state) for state in after[3::4]] == [
+        list(range(max(newest + 1 - SLOTS, 0), newest + 1)) for newest in range(13)
+    ]
+    assert max(len(state.pool) for state in after) == 3 * SLOTS + 2 + 2  # two shared models and two personal ones
+
+
+def test_a_client_that_drifts_while_every_slot_is_in_use_opens_no_concept():
+    # One more client leaves the concept 0 at every third step, until the last of them finds the pool full.
+    concepts = [[client * (step >= 3 * client) for client in range(SLOTS + 1)] for step in range(3 * SLOTS + 2)]
+    after = states(relabelled(concepts), "auto", **LINEAR)
+    assert groups(after[3 * SLOTS - 1]) == [*range(SLOTS), 0]
+    assert kept_concepts(after[-1]) == list(range(SLOTS))
+    assert groups(after[-1])[:SLOTS] == list(range(SLOTS))
+
+
+class WithoutTheFirstClient:
+    """A federation whose first client cannot be reached."""
+
+    def __init__(self, federation):
+        self.whole = federation
+        self.reachable = np.arange(len(federation.clients)) > 0
+        self.cells = self.recent(None)
+        self.new_cells = self.recent(1)
+
+    def recent(self, steps):
+        cells = self.whole.recent(steps)
+        return cells[cells.client > 0]
+
+    def __getattr__(self, name):
+        return getattr(self.whole, name)
+
+
+def test_a_full_pool_does_not_evict_the_concept_of_a_client_that_cannot_be_reached():
+    @dataclass(frozen=True)
+    class LosesAClient(Auto):
+        def step(self, state, federation):
+            return super().step(state, WithoutTheFirstClient(federation) if federation.step >= 4 else federation)
+
+    after = states(relabelled([[0, step // 4] for step in range(4 * 12)]), LosesAClient(), **LINEAR)
+    assert kept_concepts(after[-1]) == [0, *range(3, 12)]
+    assert groups(after[-1]) == [0, 11]
 
 
 def test_each_decision_is_stored_with_its_evidence_and_told_in_words():
@@ -126,11 +185,28 @@ def test_each_decision_is_stored_with_its_evidence_and_told_in_words():
     assert second.startswith("From step 10, these 2 clients (0, 1) follow concept 0")
 
 
+ONE = np.zeros(1, np.int64)
+
+
+def alarms_after_five_faultless_steps():
+    alarms = Alarms(AlarmState.initial(clients=1, slots=1, classes=3), false_alarms=0.05)
+    for step in range(5):
+        alarms.test(step, ONE, ONE, np.diag([50, 50, 50])[None])
+    return alarms
+
+
 @pytest.mark.parametrize(("answer", "raised"), [(1, True), (2, False)])
 def test_wrong_answers_raise_an_alarm_only_if_their_class_still_occurs(answer, raised):
-    alarms, one = Alarms({}, clients=1, slots=1, classes=3), np.zeros(1, np.int64)
-    for step in range(5):
-        alarms.test(step, one, one, np.diag([50, 50, 50])[None], 0.05)
     confusion = np.diag([10, 50, 0])
     confusion[0, answer] = 40
-    assert alarms.test(5, one, one, confusion[None], 0.05).raised.tolist() == [raised]
+    assert alarms_after_five_faultless_steps().test(5, ONE, ONE, confusion[None]).raised.tolist() == [raised]
+
+
+def test_a_new_class_and_a_new_client_get_zero_counts_and_errors_on_that_class_raise_no_alarm():
+    notes = to_notes(alarms_after_five_faultless_steps().state)
+    grown = restore(AlarmState.initial(clients=2, slots=1, classes=4), notes)
+    assert np.array_equal(grown.client_counts, np.pad(notes["own"], [(0, 1), (0, 0), (0, 1)]))
+    assert np.array_equal(grown.concept_counts, np.pad(notes["pooled"], [(0, 0), (0, 0), (0, 1)]))
+    confusion = np.diag([50, 50, 50, 0])
+    confusion[3, 0] = 50
+    assert not Alarms(grown, false_alarms=0.05).test(5, ONE, ONE, confusion[None]).raised.any()

@@ -1,16 +1,30 @@
 """Clustered federated learning: split a cluster whose clients pull in opposite directions."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from driftfed._support.arrays import Flags, Floats
+from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Amount, Count, Share
 from driftfed.federation import Federation
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.parts.clusters import Clusters
+from driftfed.strategies.parts.stored_fields import StoredAs, has_been_stepped, restore, to_notes
+
+
+@dataclass
+class _CFLState:
+    """What CFL remembers besides its clusters."""
+
+    largest_mean_norm: Annotated[float, StoredAs("largest")]  # of any cluster's mean update in any round
+
+    @classmethod
+    def initial(cls) -> "_CFLState":
+        """Return the state before the first round."""
+        return cls(largest_mean_norm=0.0)
 
 
 @dataclass(frozen=True)
@@ -49,28 +63,40 @@ class CFL(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        clusters, largest = Clusters(state, federation, self.window), state.notes.get("largest", 0.0)
-        clusters.assign(clusters.serving(clusters.new.client, default=clusters.default))
+        history = _CFLState.initial()
+        if has_been_stepped(state):
+            history = restore(history, state.notes)
+        clusters = Clusters(state, federation, self.window)
+        clusters.assign(clusters.serving(federation.new_cells.client))
         for _ in range(federation.training.rounds):
             for model, local in federation.train_locally(clusters.jobs()).items():
                 updates = (local.weights - clusters.pool[model])[:, federation.trainable]
-                mean = float(np.linalg.norm(updates.mean(axis=0))) if len(updates) else 0.0
-                clusters.pool[model], largest = local.average, max(largest, mean)
-                room = self.max_models is None or len(clusters.pool) < self.max_models
-                if room and mean < self.calm * largest and (half := self._half(updates, largest)) is not None:
-                    new = max(clusters.pool) + 1
-                    clusters.pool[model] = clusters.pool[new] = federation.initial_weights()
-                    clusters.move(local.clients[half], int(model), new)
-                    federation.record("split", local.clients[half], model=new)
-        return clusters.state(largest=largest)
+                clusters.pool[model] = local.average
+                mean_norm = float(np.linalg.norm(updates.mean(axis=0))) if len(updates) else 0.0
+                history.largest_mean_norm = max(history.largest_mean_norm, mean_norm)
+                if self._has_room(clusters) and self._is_incongruent(updates, mean_norm, history.largest_mean_norm):
+                    self._split(clusters, int(model), local.clients, updates, federation)
+        return clusters.to_state(to_notes(history))
 
-    def _half(self, updates: Floats, largest: float) -> Flags | None:
-        """The clients that are to leave the cluster, if any."""
-        norms = np.linalg.norm(updates, axis=1)
-        if len(updates) < 2 or norms.max() <= self.loud * largest:
-            return None
-        units = updates / np.maximum(norms, 1e-30)[:, None]
-        distance = (1 - units @ units.T).clip(0, 2)
-        tree = hierarchy.linkage(squareform(distance, checks=False), "complete")
-        half = hierarchy.cut_tree(tree, 2)[:, 0] == 1
-        return half if np.sqrt(distance[np.ix_(half, ~half)].min() / 2) > self.gap else None
+    def _has_room(self, clusters: Clusters) -> bool:
+        return self.max_models is None or len(clusters.pool) < self.max_models
+
+    def _is_incongruent(self, updates: Floats, mean_norm: float, largest_mean_norm: float) -> bool:
+        """Return whether a cluster is near a stationary point while one of its clients is far from its own."""
+        if len(updates) < 2 or mean_norm >= self.calm * largest_mean_norm:
+            return False
+        return bool(np.linalg.norm(updates, axis=1).max() > self.loud * largest_mean_norm)
+
+    def _split(self, clusters: Clusters, model: int, clients: Ints, updates: Floats, federation: Federation) -> None:
+        """Cut a cluster in two by the cosine distances between its clients' updates, if the halves are far apart."""
+        directions = updates / np.maximum(np.linalg.norm(updates, axis=1), 1e-30)[:, None]
+        distances = (1 - directions @ directions.T).clip(0, 2)
+        tree = hierarchy.linkage(squareform(distances, checks=False), "complete")
+        is_leaving = hierarchy.cut_tree(tree, 2)[:, 0] == 1
+        gap = np.sqrt(distances[np.ix_(is_leaving, ~is_leaving)].min() / 2)
+        if gap > self.gap:
+            new_model = max(clusters.pool) + 1
+            clusters.pool[model] = federation.initial_weights()
+            clusters.pool[new_model] = federation.initial_weights()
+            clusters.move(clients[is_leaving], model, new_model)
+            federation.record("split", clients[is_leaving], model=new_model)

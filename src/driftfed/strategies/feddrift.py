@@ -1,17 +1,36 @@
 """FedDrift: isolate the clients that drift, and merge the models that turn out alike."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from driftfed._support.arrays import Flags, Ints, bounds_of
+from driftfed._support.arrays import Flags, Floats, Ints, bounds_of
 from driftfed._support.validated import Count, Share
 from driftfed.federation import Cells, Federation
+from driftfed.federation.assignment import Pool
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.clusters import NOBODY, Clusters
+from driftfed.strategies.parts.clusters import Clusters
+from driftfed.strategies.parts.stored_fields import StoredAs, restore, to_notes
+
+_NEVER = -1  # the last step of a model that has not been used
+_ROUNDING = 1e-12  # keeps a fall of exactly delta from counting as drift
+
+
+@dataclass(frozen=True)
+class _FedDriftState:
+    """What FedDrift remembers besides its clusters."""
+
+    best_accuracy: Annotated[dict[int, float], StoredAs("best")]  # by client, on its last cell
+    last_used: Annotated[dict[int, int], StoredAs("last_used")]  # by model, its last step with a new cell
+    next_model: Annotated[int, StoredAs("created")]  # the number that the next new model gets
+
+    @classmethod
+    def initial(cls) -> "_FedDriftState":
+        """Return the state of a pool that holds only the model 0."""
+        return cls(best_accuracy={}, last_used={}, next_model=1)
 
 
 @dataclass(frozen=True)
@@ -70,68 +89,92 @@ class FedDrift(Strategy):
     window: Count | None = None
 
     def init(self, federation: Federation) -> State:
-        return State({0: federation.initial_weights()}, notes={"best": {}, "last_used": {}, "created": 1})
+        return State({0: federation.initial_weights()}, notes=to_notes(_FedDriftState.initial()))
 
     def step(self, state: State, federation: Federation) -> State:
+        history = restore(_FedDriftState.initial(), state.notes)
         clusters = Clusters(state, federation, self.window)
-        clients, candidates = clusters.new.client.tolist(), list(clusters.pool)
-        accuracy = federation.evaluate(clusters.pool, clusters.new).accuracy
-        models, best = np.array(candidates)[accuracy.argmax(axis=0)], accuracy.max(axis=0)
-        fall = np.array([state.notes["best"].get(client, 0.0) for client in clients]) - best
-        drifted = fall > self.delta + 1e-12
-        if self.start_apart and not state.notes["best"]:
-            drifted[1:] = True
+        clients = federation.new_cells.client
+        old_models = list(clusters.pool)
 
-        created, last_used = state.notes["created"], state.notes["last_used"]
-        for group in self._groups(drifted, federation):
-            if self._make_room(clusters, np.delete(models, group), int(models[group[0]]), last_used):
-                clusters.pool[created] = state.pool[int(models[group[0]])]
-                federation.record("split", clusters.new.client[group], model=created, fall=fall[group].mean())
-                models[group], created = created, created + 1
+        accuracy = federation.evaluate(clusters.pool, federation.new_cells).accuracy
+        models = np.array(old_models)[accuracy.argmax(axis=0)]
+        best_accuracy = accuracy.max(axis=0)
+        fall = np.array([history.best_accuracy.get(client, 0.0) for client in clients.tolist()]) - best_accuracy
+        has_drifted = fall > self.delta + _ROUNDING
+        if self.start_apart and not history.best_accuracy:
+            has_drifted[1:] = True
+
+        next_model = history.next_model
+        for group in self._groups(has_drifted, federation):
+            parent = int(models[group[0]])
+            if self._make_room(clusters, np.delete(models, group), parent, history.last_used):
+                clusters.pool[next_model] = state.pool[parent]
+                federation.record("split", clients[group], model=next_model, fall=fall[group].mean())
+                models[group] = next_model
+                next_model += 1
         clusters.assign(models)
         if self.merge:
-            self._merge(clusters, [model for model in candidates if model in clusters.pool], federation)
+            self._merge(clusters, [model for model in old_models if model in clusters.pool], federation)
         clusters.discard(clusters.idle())
         clusters.train()
 
-        last_used = last_used | dict.fromkeys(clusters.serving(clusters.new.client).tolist(), federation.step)
-        return clusters.state(
-            best=state.notes["best"] | dict(zip(clients, best.tolist(), strict=True)),
-            last_used={model: last_used.get(model, NOBODY) for model in clusters.pool},
-            created=created,
+        last_used = history.last_used | dict.fromkeys(clusters.serving(clients).tolist(), federation.step)
+        history = _FedDriftState(
+            best_accuracy=history.best_accuracy | dict(zip(clients.tolist(), best_accuracy.tolist(), strict=True)),
+            last_used={model: last_used.get(model, _NEVER) for model in clusters.pool},
+            next_model=next_model,
         )
+        return clusters.to_state(to_notes(history))
 
-    def _groups(self, drifted: Flags, federation: Federation) -> list[Ints]:
-        """The new cells that are to get a new model, grouped by that model."""
-        cells = np.flatnonzero(drifted)
+    def _groups(self, has_drifted: Flags, federation: Federation) -> list[Ints]:
+        """Return the positions of the new cells that are to get a new model, grouped by that model."""
+        cells = np.flatnonzero(has_drifted)
         if not len(cells) or self.spawn == "each":
             return list(cells[:, None])
-        return [cells if self.spawn == "shared" else federation.rng("spawn").choice(cells, 1)]
+        if self.spawn == "shared":
+            return [cells]
+        return [federation.rng("spawn").choice(cells, 1)]
 
     def _make_room(self, clusters: Clusters, in_use: Ints, parent: int, last_used: dict[int, int]) -> bool:
+        """Return whether a model can be added, evicting the least recently used one if the pool is full.
+
+        The model of a client that cannot be reached counts as in use. The new model's parent is evicted last.
+        """
         if self.max_models is None or len(clusters.pool) < self.max_models:
             return True
-        unused = set(clusters.pool) - set(in_use.tolist())
-        if unused:
-            clusters.discard([min(unused, key=lambda model: (model == parent, last_used.get(model, NOBODY), model))])
-        return bool(unused)
+        unused = set(clusters.pool) - set(in_use.tolist()) - clusters.serving_unreachable()
+        if not unused:
+            return False
+        clusters.discard([min(unused, key=lambda model: (model == parent, last_used.get(model, _NEVER), model))])
+        return True
 
     def _merge(self, clusters: Clusters, candidates: list[int], federation: Federation) -> None:
-        owned = clusters.cells()
-        models = [model for model in candidates if model in owned]
+        """Cluster the candidates hierarchically, and merge each group. One with no reachable cell is left as it is."""
+        cells_by_model = clusters.reachable_cells()
+        models = [model for model in candidates if model in cells_by_model]
         if len(models) < 2:
             return
         rng = federation.rng("merge")
-        samples = [owned[model].limited(self.merge_samples, rng) for model in models]
-        scores = federation.evaluate({model: clusters.pool[model] for model in models}, Cells.joined(samples))
-        starts = bounds_of(np.array([len(cells) for cells in samples]))[:-1]
-        accuracy = np.add.reduceat(scores.correct, starts, axis=1) / np.add.reduceat(scores.samples, starts)
-        loss = np.diag(accuracy)[:, None] - accuracy  # of model i, on the cells of model j against its own
-        distance = np.maximum(np.maximum(loss, loss.T), 0)
-        tree = hierarchy.linkage(squareform(distance), self.linkage)
+        samples = [cells_by_model[model].limited(self.merge_samples, rng) for model in models]
+        distances = _distances({model: clusters.pool[model] for model in models}, samples, federation)
+
+        tree = hierarchy.linkage(squareform(distances), self.linkage)
         groups = hierarchy.fcluster(tree, self.delta if self.merge_delta is None else self.merge_delta, "distance")
         for group in np.flatnonzero(np.bincount(groups) > 1):
             members = np.flatnonzero(groups == group)
             merged = [models[member] for member in members]
-            kept = clusters.merge({model: len(owned[model]) for model in merged})
-            federation.record("merge", model=kept, merged=merged, distance=distance[np.ix_(members, members)].max())
+            kept = clusters.merge(merged)
+            federation.record("merge", model=kept, merged=merged, distance=distances[np.ix_(members, members)].max())
+
+
+def _distances(pool: Pool, samples: list[Cells], federation: Federation) -> Floats:
+    """Return the distance between each two models, given a sample of each one's cells.
+
+    It is max(L[i, j], L[j, i], 0), where L[i, j] is the accuracy that model i loses on j's cells against its own.
+    """
+    scores = federation.evaluate(pool, Cells.joined(samples))
+    starts = bounds_of(np.array([len(cells) for cells in samples]))[:-1]
+    accuracy = np.add.reduceat(scores.correct, starts, axis=1) / np.add.reduceat(scores.samples, starts)
+    loss = np.diag(accuracy)[:, None] - accuracy
+    return np.maximum(np.maximum(loss, loss.T), 0)

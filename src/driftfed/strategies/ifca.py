@@ -8,6 +8,7 @@ from driftfed._support.validated import Count
 from driftfed.federation import Federation
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.parts.clusters import Clusters
+from driftfed.strategies.parts.stored_fields import has_been_stepped
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,20 @@ class IFCA(Strategy):
 
     def step(self, state: State, federation: Federation) -> State:
         clusters = Clusters(state, federation, self.window)
-
-        def pick() -> None:
-            clusters.assign(federation.evaluate(clusters.pool, clusters.new).correct.argmax(axis=0))
-
-        if not self.start_apart and not state.assignment.clients:
-            clusters.assign(np.zeros(len(clusters.new), np.int64))
+        if self.start_apart or has_been_stepped(state):
+            _pick_models(clusters, federation)
         else:
-            pick()
+            clusters.assign(np.zeros(len(federation.new_cells), np.int64))
         if self.every_round:
             for _ in range(federation.training.rounds):
                 clusters.train(rounds=1)
-                pick()
+                _pick_models(clusters, federation)
         else:
             clusters.train()
-        return clusters.state()
+        return clusters.to_state()
+
+
+def _pick_models(clusters: Clusters, federation: Federation) -> None:
+    """Give each new cell, and its client, to the model that is most accurate on it."""
+    scores = federation.evaluate(clusters.pool, federation.new_cells)
+    clusters.assign(scores.correct.argmax(axis=0))

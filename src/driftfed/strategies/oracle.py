@@ -43,21 +43,24 @@ class Oracle(Strategy):
     window: Count | None = None
 
     @cached_property
-    def _last_step(self) -> dict[int, int]:
-        """When each concept is last met. Its model is of no use afterwards."""
-        return {concept: step for step, row in enumerate(zip(*self.truth.values(), strict=False)) for concept in row}
+    def _last_steps(self) -> dict[int, int]:
+        """The step at which each concept is last met. Its model is of no use afterwards."""
+        concepts_by_step = zip(*self.truth.values(), strict=False)
+        return {concept: step for step, concepts in enumerate(concepts_by_step) for concept in concepts}
 
     def step(self, state: State, federation: Federation) -> State:
         clusters = Clusters(state, federation, self.window)
-        concepts = [self._concept(federation.clients[c], federation.step) for c in clusters.new.client.tolist()]
+        names = [federation.clients[client] for client in federation.new_cells.client.tolist()]
+        concepts = [self._concept(name, federation.step) for name in names]
         clusters.assign(np.array(concepts))
         for concept in sorted(set(concepts) - set(clusters.pool)):
             clusters.pool[concept] = federation.initial_weights()
-        clusters.discard(model for model in clusters.idle() if self._last_step.get(model, -1) < federation.step)
+        clusters.discard(model for model in clusters.idle() if self._last_steps.get(model, -1) < federation.step)
         clusters.train()
-        return clusters.state()
+        return clusters.to_state()
 
     def _concept(self, client: str, step: int) -> int:
+        """Return the client's true concept at this step."""
         concepts = self.truth.get(client, [])
         if step >= len(concepts) or concepts[step] < 0:
             raise InputError(f"The oracle was not told the concept of the client {client!r} at step {step}.")

@@ -1,84 +1,127 @@
-"""How much each client trusts each kind of model."""
+"""Stacking: the weights with which each client mixes its experts.
 
-from typing import Any
+A mixture with the weights w has the Brier score w' G w, where G is the Gram matrix of the experts' residuals. Each
+cell adds to G before any expert has trained on it, so the weights are fitted on held-out predictions.
+
+Breiman, "Stacked Regressions", Machine Learning 1996.
+Brier, "Verification of Forecasts Expressed in Terms of Probability", Monthly Weather Review 1950.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.optimize import nnls
 
 from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed.strategies.auto.books import grown
+from driftfed.strategies.auto.experts import Expert
+from driftfed.strategies.parts.stored_fields import StoredAs
 
-ROLES = ("latest", "mean", "recent", "shared", "own", "faded")
-LATEST, MEAN, RECENT, SHARED, OWN, FADED = range(len(ROLES))
+_CLIENT_FORGETTING = 0.9  # the factor by which a client's Gram matrix shrinks at each of its cells
+_POOLED_FORGETTING = 0.95  # and that for the matrices over all clients
+_PRIOR_SAMPLES = 1000  # the mean over all clients counts as so many of a client's own samples
+_RIDGE = 1e-3  # shares the weight out among experts that are alike
+_JITTER = 1e-6  # keeps the matrix positive definite, whatever its scale
+_EXCLUDING_PENALTY = 1e9
+_NEEDED_RISE = 0.004  # an expert is needed if the Brier score rises by this share without it
+_DRIFTING_RISE = 0.02  # the stream is drifting if it rises by this share without the recent and decayed experts
+_AMPLE_SAMPLES = 1000  # in a step with fewer, chance explains more, so those rises must be larger in proportion
 
-_OWN_FADING, _FLEET_FADING = 0.9, 0.95  # per step
-_BORROWED = 1000  # the fleet's experience counts as so many of a client's own samples
-_RIDGE = 1e-3  # shares the weight out among models that are alike
-_NEEDED, _MOVING = 0.004, 0.02  # rises in the Brier score that make a role, or the two newest, worth full training
-_AMPLE = 1000  # samples a step. With fewer, chance explains more, so those rises must be larger in proportion.
+# A client's situation: it has been scored under its concept, or has only just come to it.
+_SETTLED, _JUST_MOVED = range(2)
+
+# Before any evidence, the experts have one error in common, and each a small one of its own. Just after a move, that
+# is larger for the experts that know only few cells, and far larger for those that mix all concepts.
+_COMMON_ERROR = 0.2
+_OWN_ERROR = 0.02
+_OWN_ERROR_AFTER_MOVE = {Expert.RECENT: 4, Expert.PERSONAL: 4, Expert.SHARED: 400, Expert.DECAYED: 400}
+_INITIAL_SAMPLES = (1.0, 100.0)  # how many samples that belief counts as, in each situation
 
 
-def best_mixtures(products: Floats, barred: Flags) -> Floats:
-    """For each matrix of products of residuals, the weights on the simplex with the least Brier score.
+def best_mixtures(grams: Floats, excluded: Flags) -> Floats:
+    """Return, for each Gram matrix, the weights on the simplex with the least Brier score.
 
     >>> best_mixtures(np.array([np.diag([1.0, 3.0, 0.5])]), np.array([False, False, True])).round(2)
     array([[0.75, 0.25, 0.  ]])
     """
-    eye = np.eye(products.shape[-1])
-    scaled = products / np.maximum(np.diagonal(products, axis1=1, axis2=2).min(axis=1), 1e-9)[:, None, None]
-    # With R'R the products, non-negative least squares of [R; 1] against [0; 1] is the solution but for its scale.
-    factors = np.linalg.cholesky(scaled + (_RIDGE + 1e-6 * scaled + 1e9 * barred[..., None]) * eye + 1)
-    targets = np.linalg.solve(factors, np.ones((*products.shape[:2], 1)))[..., 0]
+    best_single_score = np.diagonal(grams, axis1=1, axis2=2).min(axis=1)
+    scaled = grams / np.maximum(best_single_score, 1e-9)[:, None, None]
+    penalties = (_RIDGE + _JITTER * scaled + _EXCLUDING_PENALTY * excluded[..., None]) * np.eye(grams.shape[-1])
+    # With G = R'R, non-negative least squares of [R; 1] against [0; 1] gives the solution but for its scale.
+    factors = np.linalg.cholesky(scaled + penalties + 1)
+    targets = np.linalg.solve(factors, np.ones((*grams.shape[:2], 1)))[..., 0]
     weights = np.array([nnls(factor.T, target)[0] for factor, target in zip(factors, targets, strict=True)])
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+@dataclass
+class StackingState:
+    """The Gram matrices of the experts' residuals, with exponential forgetting."""
+
+    excluded: Annotated[Flags, StoredAs("barred")]  # the experts that get no weight
+    client_grams: Annotated[Floats, StoredAs("own", grows=True)]  # sums since each client last moved
+    situation: Annotated[Ints, StoredAs("moved", grows=True)]  # of each client
+    pooled_grams: Annotated[Floats, StoredAs("means")]  # for each situation, the mean over all clients' samples
+    pooled_samples: Annotated[Floats, StoredAs("counts")]  # how many samples each of those means rests on
+
+    @classmethod
+    def initial(cls, clients: int) -> "StackingState":
+        """Return the state before any expert has been scored."""
+        after_move = np.diag([_OWN_ERROR_AFTER_MOVE.get(expert, 1) for expert in Expert])
+        return cls(
+            excluded=np.zeros(len(Expert), np.bool_),
+            client_grams=np.zeros((clients, len(Expert), len(Expert))),
+            situation=np.full(clients, _JUST_MOVED),
+            pooled_grams=_COMMON_ERROR + _OWN_ERROR * np.array([np.eye(len(Expert)), after_move]),
+            pooled_samples=np.array(_INITIAL_SAMPLES),
+        )
+
+
 class Stacking:
-    """Fading sums of the products of the roles' residuals: at each client, over the fleet, and just after a move.
+    """The clients' mixtures, and how much each expert is worth to them, at a step with so many new samples."""
 
-    ``samples`` is the size of the present step.
-    """
+    def __init__(self, state: StackingState, new_samples: int) -> None:
+        self.state = state
+        self._rise_factor = max(_AMPLE_SAMPLES / new_samples, 1)
 
-    def __init__(self, notes: dict[str, Any], clients: int, barred: Flags, samples: int) -> None:
-        self.barred, self._caution = barred, max(_AMPLE / samples, 1)
-        self.own = grown(notes, "own", (clients, len(ROLES), len(ROLES)))
-        self.moved = grown(notes, "moved", (clients,), 1)
-        # Until more is known the roles are alike, but a model of all concepts is no use to a client that has moved.
-        start = 0.2 + 0.02 * np.array([np.eye(len(ROLES)), np.diag([1, 1, 4, 400, 4, 400])])
-        self.means, self.counts = notes.get("means", start).copy(), notes.get("counts", np.array([1.0, 100.0])).copy()
-
-    def notes(self) -> dict[str, Any]:
-        return {"barred": self.barred, "own": self.own, "moved": self.moved, "means": self.means, "counts": self.counts}
-
-    def add(self, clients: Ints, products: Floats, samples: Ints) -> None:
-        """Take in these clients' new cells."""
-        for kind in (0, 1):
-            if (chosen := self.moved[clients] == kind).any():
-                before = self.counts[kind] * _FLEET_FADING
-                self.counts[kind] = before + samples[chosen].sum()
-                self.means[kind] = (before * self.means[kind] + products[chosen].sum(axis=0)) / self.counts[kind]
-        self.own[clients], self.moved[clients] = _OWN_FADING * self.own[clients] + products, 0
+    def add(self, clients: Ints, grams: Floats, samples: Ints) -> None:
+        """Add the Gram matrix of each of these clients' new cells."""
+        state = self.state
+        for situation in (_SETTLED, _JUST_MOVED):
+            chosen = state.situation[clients] == situation
+            if chosen.any():
+                earlier_samples = state.pooled_samples[situation] * _POOLED_FORGETTING
+                total = earlier_samples * state.pooled_grams[situation] + grams[chosen].sum(axis=0)
+                state.pooled_samples[situation] = earlier_samples + samples[chosen].sum()
+                state.pooled_grams[situation] = total / state.pooled_samples[situation]
+        state.client_grams[clients] = _CLIENT_FORGETTING * state.client_grams[clients] + grams
+        state.situation[clients] = _SETTLED
 
     def restart(self, clients: Ints) -> None:
-        self.own[clients], self.moved[clients] = 0, 1
+        """Forget the scores of these clients, whose concept has changed."""
+        self.state.client_grams[clients] = 0
+        self.state.situation[clients] = _JUST_MOVED
 
     def mixtures(self) -> Floats:
-        """Each client's weight for each role."""
-        return best_mixtures(self.own + _BORROWED * self.means[self.moved], self.barred)
+        """Return each client's weight for each expert. The mean of all clients in its situation is its prior."""
+        state = self.state
+        return best_mixtures(state.client_grams + _PRIOR_SAMPLES * state.pooled_grams[state.situation], state.excluded)
 
-    def is_moving(self) -> bool:
-        """Whether the fleet's mixture is much worse with neither of the models that favour the newest cells."""
-        both = np.isin(np.arange(len(ROLES)), [RECENT, FADED])
-        return bool(self._losses(self.means[0], both[None])[0] > _MOVING * self._caution)
+    def is_drifting(self) -> bool:
+        """Return whether the best mixture for all clients is much worse without the experts of the newest cells."""
+        left_out = np.isin(np.arange(len(Expert)), [Expert.RECENT, Expert.DECAYED])
+        (rise,) = self._rises(self.state.pooled_grams[_SETTLED], left_out[None])
+        return bool(rise > _DRIFTING_RISE * self._rise_factor)
 
     def needed(self, clients: Ints | None = None) -> Flags:
-        """For each role, whether the best mixture for these clients, or the fleet, is worse without it."""
-        products = self.means[0] if clients is None else self.own[clients].sum(axis=0)
-        return self._losses(products, np.eye(len(ROLES), dtype=np.bool_)) > _NEEDED * self._caution
+        """Return, for each expert, whether the best mixture for these clients, or for all, is worse without it."""
+        gram = self.state.pooled_grams[_SETTLED] if clients is None else self.state.client_grams[clients].sum(axis=0)
+        return self._rises(gram, np.eye(len(Expert), dtype=np.bool_)) > _NEEDED_RISE * self._rise_factor
 
-    def _losses(self, products: Floats, without: Flags) -> Floats:
-        """For each set of roles, the share by which the least Brier score rises without them."""
-        barred = np.vstack([without | self.barred, self.barred])
-        weights = best_mixtures(np.tile(products, (len(barred), 1, 1)), barred)
-        scores = np.einsum("ri,ij,rj->r", weights, products, weights)
-        return scores[:-1] / max(scores[-1], 1e-12) - 1
+    def _rises(self, gram: Floats, left_out: Flags) -> Floats:
+        """Return, for each row of flags, the share by which the least Brier score rises without those experts."""
+        excluded = np.vstack([left_out | self.state.excluded, self.state.excluded])
+        weights = best_mixtures(np.tile(gram, (len(excluded), 1, 1)), excluded)
+        scores = np.einsum("ri,ij,rj->r", weights, gram, weights)
+        score_with_all = scores[-1]
+        return scores[:-1] / max(score_with_all, 1e-12) - 1

@@ -1,92 +1,168 @@
-"""What each kind of model trains on, and for how long."""
+"""The second half of a step: what each expert trains on, and for how long."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Floats
+from driftfed._support.arrays import Floats, Ints
 from driftfed.federation import Cells, Federation, Job
 from driftfed.federation.assignment import Key
-from driftfed.strategies.auto.concepts import Concepts
-from driftfed.strategies.auto.stacking import FADED, LATEST, OWN, RECENT, SHARED
-from driftfed.strategies.parts.personal import own_keys
+from driftfed.strategies.auto.concepts import ConceptPool
+from driftfed.strategies.auto.experts import DECAYED_KEY, SHARED_KEY, Expert
+from driftfed.strategies.auto.learner import Learner
 
-SHARED_KEY, FADED_KEY = "shared", "faded"
-RESTING = 1 / 5  # the share of the rounds that a role gets while it is not needed
-AUDITION = 6  # the first steps, in which the faded model never rests: a model that lags cannot show its worth
-HEAD_START = (4, 2)  # how many times the usual local work a concept gets in its first steps
-HASTE = 2  # and how many times its recent model gets while the stream is moving
-_AVERAGED = 0.25  # the share of the latest weights that enters a concept's mean
-_PULL = 0.1  # the share of the way to its concept's mean that a client's own model goes at each step
-_HALF_LIFE = 10  # steps, of a cell's weight for a client's own model
-_FADED_STEPS = 7  # in each of which a cell's weight for the faded model halves
+# Extra local steps, as multiples of the usual number.
+NEW_CONCEPT_FACTORS = (4, 2)  # for a concept's latest model, at each of its first steps
+DRIFTING_FACTOR = 2  # for its recent model, while the stream is drifting
+
+_UNNEEDED_SHARE = 1 / 5  # of the rounds, for an expert that the mixtures do not need
+_WARM_UP_STEPS = 6  # in which the decayed model trains in full, since one that lags cannot show its worth
+_AVERAGING_RATE = 0.25  # the least share of the latest weights that enters their moving average
+_PERSONAL_PULL = 0.1  # the share of the way to its concept's averaged model that a personal one goes at each step
+_PERSONAL_HALF_LIFE = 10  # in steps, of a cell's sampling weight
+_DECAYED_HALF_LIFE = 1
+_DECAYED_WINDOW = 7  # the steps whose cells the decayed model trains on
 
 
-def jobs_by_role(
-    pool: dict[Key, Floats], concepts: Concepts, federation: Federation, head_start: tuple[int, ...], haste: int
-) -> Iterator[tuple[int, Job]]:
-    """Each job of this step, with its role. A concept that has just opened trains only its one model."""
-    cells, keys = federation.cells, own_keys(federation)
-    owned = cells.grouped(concepts.owners)
-    for slot in concepts.in_use:
-        latest, recent, age = concepts.key(slot, LATEST), concepts.key(slot, RECENT), concepts.age[slot]
-        times = head_start[age] if age < len(head_start) else 1
-        yield LATEST, Job(latest, pool[latest], owned[slot], settings=_longer(times, federation))
+class _ExpertJob(NamedTuple):
+    """A job, and the expert whose rounds it gets."""
+
+    expert: Expert
+    job: Job
+
+
+def train(learner: Learner) -> None:
+    """Train the experts, and then update those that are derived from others."""
+    is_drifting = learner.stacking.is_drifting()
+    rounds = learner.budget.spend(_shares_of_rounds(learner, is_drifting) * learner.federation.training.rounds)
+    jobs = [*_concept_jobs(learner, is_drifting), *_global_jobs(learner), *_personal_jobs(learner)]
+    learner.pool.update(_run(jobs, rounds, learner.federation))
+
+    concepts = learner.concepts
+    if not _has_decayed_started(concepts):
+        learner.pool[DECAYED_KEY] = concepts.weights(0, Expert.LATEST)
+    for slot in concepts.active_slots():
+        _finish_concept(learner, slot)
+    if _has_one_owner(concepts):
+        learner.pool[SHARED_KEY] = concepts.weights(concepts.ownership.owners[0])
+
+
+def _shares_of_rounds(learner: Learner, is_drifting: bool) -> Floats:
+    """Return the share of a step's rounds that each expert is granted."""
+    is_needed = learner.stacking.needed()
+    if is_drifting:
+        is_needed[[Expert.RECENT, Expert.DECAYED]] = True
+    if learner.concepts.state.earlier_steps < _WARM_UP_STEPS:
+        is_needed[Expert.DECAYED] = True
+    shares = np.where(is_needed, 1, _UNNEEDED_SHARE)
+    shares[learner.stacking.state.excluded] = 0
+    shares[Expert.LATEST] = 1  # the averaged model, by which concepts are tested, depends on it
+    return shares
+
+
+def _concept_jobs(learner: Learner, is_drifting: bool) -> Iterator[_ExpertJob]:
+    """Yield the jobs of each concept that has a new cell. In its first step, it trains only its latest model."""
+    concepts = learner.concepts
+    federation = learner.federation
+    active = concepts.active_slots()
+    cells_by_slot = concepts.ownership.reachable_by_owner(np.isin(concepts.ownership.owners, active))
+
+    def job(slot: int, expert: Expert, cells: Cells, factor: int) -> _ExpertJob:
+        key = concepts.key(slot, expert)
+        return _ExpertJob(expert, Job(key, learner.pool[key], cells, settings=_extra_local_steps(factor, federation)))
+
+    for slot in active:
+        cells = cells_by_slot[slot]
+        age = concepts.state.age[slot]
+        yield job(slot, Expert.LATEST, cells, NEW_CONCEPT_FACTORS[age] if age < len(NEW_CONCEPT_FACTORS) else 1)
         if age:
-            fresh = owned[slot][owned[slot].step == federation.step]
-            yield RECENT, Job(recent, pool[recent], fresh, settings=_longer(haste, federation))
-    if len(owned) > 1:
-        yield SHARED, Job(SHARED_KEY, pool[SHARED_KEY], cells)
-    if _has_begun(concepts):
-        newest = federation.recent(_FADED_STEPS)
-        yield FADED, Job(FADED_KEY, pool[FADED_KEY], newest, _faded(newest, federation.step, 1))
-    slots = concepts.slot[cells.client]
-    mine = cells[
-        (concepts.owners == slots) & (concepts.age[slots] > 0) & np.isin(cells.client, federation.new_cells.client)
-    ]
-    for client, own in mine.grouped(mine.client).items():
-        mean = pool[concepts.key(concepts.slot[client])]
-        start = pool.get(keys[client], mean)
-        yield OWN, Job(keys[client], start + _PULL * (mean - start), own, _faded(own, federation.step, _HALF_LIFE))
+            yield job(slot, Expert.RECENT, cells[cells.step == federation.step], DRIFTING_FACTOR if is_drifting else 1)
 
 
-def _longer(times: int, federation: Federation) -> dict[str, int]:
-    """The settings for so many times the usual local work."""
-    training = federation.training
-    if times == 1:
-        return {}
-    return {"epochs": times * training.epochs} if training.epochs else {"local_steps": times * training.local_steps}
+def _global_jobs(learner: Learner) -> Iterator[_ExpertJob]:
+    """Yield the jobs of the two models that all clients share, unless they are still copies of a concept's."""
+    federation = learner.federation
+    if not _has_one_owner(learner.concepts):
+        yield _ExpertJob(Expert.SHARED, Job(SHARED_KEY, learner.pool[SHARED_KEY], federation.cells))
+    if _has_decayed_started(learner.concepts):
+        cells = federation.recent(_DECAYED_WINDOW)
+        cell_weights = _forgetting_weights(cells, federation.step, _DECAYED_HALF_LIFE)
+        yield _ExpertJob(Expert.DECAYED, Job(DECAYED_KEY, learner.pool[DECAYED_KEY], cells, cell_weights))
 
 
-def _has_begun(concepts: Concepts) -> bool:
-    """The faded model starts from the first concept's, once that has had its head start."""
-    return bool(concepts.opened > 1 or concepts.age[0] >= len(HEAD_START))
+def _personal_jobs(learner: Learner) -> Iterator[_ExpertJob]:
+    """Yield a job for each client that has a new cell, once its concept has trained for a step.
+
+    A personal model is pulled towards its concept's averaged one, and then trains on the client's cells of it.
+    """
+    concepts = learner.concepts
+    ownership = concepts.ownership
+    federation = learner.federation
+    followed = concepts.state.client_slot[ownership.held.client]
+    cells = ownership.reachable_cells(
+        (ownership.owners == followed)
+        & (concepts.state.age[followed] > 0)
+        & ownership.of_clients(federation.new_cells.client)
+    )
+    for client, client_cells in cells.grouped(cells.client).items():
+        key = learner.personal_keys[client]
+        averaged = concepts.weights(concepts.state.client_slot[client])
+        personal = learner.pool.get(key, averaged)
+        pulled = personal + _PERSONAL_PULL * (averaged - personal)
+        cell_weights = _forgetting_weights(client_cells, federation.step, _PERSONAL_HALF_LIFE)
+        yield _ExpertJob(Expert.PERSONAL, Job(key, pulled, client_cells, cell_weights))
 
 
-def _faded(cells: Cells, step: int, half_life: int) -> Floats:
-    return 0.5 ** ((step - cells.step) / half_life)
-
-
-def train_for(jobs: list[tuple[int, Job]], rounds: list[int], federation: Federation) -> dict[Key, Floats]:
-    """Give each job its role's number of rounds. They run side by side, so a step takes no more than the longest."""
+def _run(jobs: list[_ExpertJob], rounds: Ints, federation: Federation) -> dict[Key, Floats]:
+    """Give each job its expert's rounds. They run side by side, so a step takes no more than the longest."""
     trained: dict[Key, Floats] = {}
     done = 0
-    for stop in sorted({rounds[role] for role, _ in jobs} - {0}):
-        going = [replace(job, weights=trained[job.key]) if done else job for role, job in jobs if rounds[role] >= stop]
-        trained, done = trained | federation.train(going, stop - done), stop
+    for stop in sorted({int(rounds[expert]) for expert, _ in jobs} - {0}):
+        running = [job for expert, job in jobs if rounds[expert] >= stop]
+        if done:
+            running = [replace(job, weights=trained[job.key]) for job in running]
+        trained |= federation.train(running, stop - done)
+        done = stop
     return trained
 
 
-def close_step(pool: dict[Key, Floats], concepts: Concepts, step: int) -> None:
-    """Bring the means up to date. While one concept owns every cell, its mean is the shared model."""
-    if not _has_begun(concepts):
-        pool[FADED_KEY] = pool[concepts.key(0, LATEST)]
-    for slot in concepts.in_use:
-        latest, mean = pool[concepts.key(slot, LATEST)], pool[concepts.key(slot)]
-        pool[concepts.key(slot)] = mean + max(_AVERAGED, 2 / (2 + int(concepts.age[slot]))) * (latest - mean)
-        if not concepts.age[slot]:
-            pool[concepts.key(slot, RECENT)] = latest
-        concepts.age[slot], concepts.last_used[slot] = concepts.age[slot] + 1, step
-    if not np.ptp(concepts.owners):
-        pool[SHARED_KEY] = pool[concepts.key(concepts.owners[0])]
+def _finish_concept(learner: Learner, slot: int) -> None:
+    """Update the exponential moving average of a concept's weights, and count the step.
+
+    The rate starts at 1 and falls as 2 / (2 + age), so that the average soon forgets the untrained weights.
+    """
+    concepts = learner.concepts
+    age = int(concepts.state.age[slot])
+    latest = concepts.weights(slot, Expert.LATEST)
+    averaged = concepts.weights(slot, Expert.AVERAGED)
+    rate = max(_AVERAGING_RATE, 2 / (2 + age))
+    learner.pool[concepts.key(slot, Expert.AVERAGED)] = averaged + rate * (latest - averaged)
+    if age == 0:
+        learner.pool[concepts.key(slot, Expert.RECENT)] = latest
+    concepts.state.age[slot] += 1
+    concepts.state.last_used[slot] = learner.federation.step
+
+
+def _extra_local_steps(factor: int, federation: Federation) -> dict[str, int]:
+    """Return a job's settings for so many times the usual local work."""
+    training = federation.training
+    if factor == 1:
+        return {}
+    return {"epochs": factor * training.epochs} if training.epochs else {"local_steps": factor * training.local_steps}
+
+
+def _forgetting_weights(cells: Cells, step: int, half_life: int) -> Floats:
+    """Return each cell's sampling weight under exponential forgetting."""
+    return 0.5 ** ((step - cells.step) / half_life)
+
+
+def _has_decayed_started(concepts: ConceptPool) -> bool:
+    """Return whether the decayed model trains. It copies the first concept's while that has extra local steps."""
+    return bool(concepts.state.opened > 1 or concepts.state.age[0] >= len(NEW_CONCEPT_FACTORS))
+
+
+def _has_one_owner(concepts: ConceptPool) -> bool:
+    """Return whether one concept owns every held cell. Its averaged model then serves as the shared one."""
+    return not np.ptp(concepts.ownership.owners)
