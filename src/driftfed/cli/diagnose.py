@@ -6,20 +6,16 @@ import shlex
 import sys
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from driftfed.cli import options as o
 from driftfed.cli.run import new_folder
+from driftfed.errors import InputError
 
+if TYPE_CHECKING:
+    from driftfed.diagnosis.examination import Examination
 
-def _flags(given: dict[str, Any]) -> list[str]:
-    """The options, as the user typed them."""
-    words = []
-    for name, value in given.items():
-        flag = name.replace("_", "-")
-        for each in value if isinstance(value, list) else [value]:
-            words += [f"--{flag}" if each else f"--no-{flag}"] if isinstance(each, bool) else [f"--{flag}", str(each)]
-    return words
+_WIDEST_TEXT = 100
 
 
 @o.taking(o.DATA)
@@ -27,38 +23,66 @@ def diagnose(
     sources: o.Sources, out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False, **given: Any
 ) -> None:
     """Find where and when each client's data changed, and measure the ten features of its drift."""
-    from driftfed._support.files import contents
     from driftfed.api.experiment import resolve
     from driftfed.cli.printing import describe_stream, stream_as_json
-    from driftfed.diagnosis import result as diagnosis
-    from driftfed.errors import InputError
+    from driftfed.diagnosis.examination import examine
+    from driftfed.diagnosis.output import examination_as_json, write_folder
 
-    folder, given = Path(out).expanduser() if out else None, o.given(given)
-    if folder and (found := contents(folder)) and not (overwrite and diagnosis.RECORD in found):
-        way = "Pass --overwrite to replace it" if diagnosis.RECORD in found else "Choose an empty or new --out"
-        raise InputError(
-            f"{folder} already holds {'a diagnosis' if diagnosis.RECORD in found else 'other files'}. {way}."
-        )
+    given = o.given(given)
+    folder = Path(out).expanduser() if out else None
+    if folder:
+        _check_folder(folder, overwrite)
     with contextlib.redirect_stdout(sys.stderr):
         stream, _ = resolve(sources, given)
         print(describe_stream(stream.schema))
-        result = diagnosis.diagnose(stream)
+        examination = examine(stream)
+
     folder = folder or new_folder(f"{stream.schema.name}-diagnosis")
-    result._save(folder, command := shlex.join(["driftfed", "run", *sources, *_flags(given)]))
+    run_command = shlex.join(["driftfed", "run", *sources, *_as_flags(given)])
+    write_folder(examination, folder, run_command)
     if as_json:
-        print(json.dumps(result._as_json() | {"stream": stream_as_json(stream.schema), "out": str(folder)}))
+        answer = examination_as_json(examination) | {"stream": stream_as_json(stream.schema), "out": str(folder)}
+        print(json.dumps(answer))
     else:
-        _print_diagnosis(result._found, command, folder)
+        _print_examination(examination, run_command, folder)
 
 
-def _print_diagnosis(found: Any, command: str, folder: Path) -> None:
-    """Print a diagnosis in a few sentences, its ten features, and what to run next."""
+def _check_folder(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder that holds anything, unless that is a diagnosis and may be overwritten."""
+    from driftfed._support.files import contents
+    from driftfed.diagnosis.output import JSON_FILE
+
+    names = contents(folder)
+    if names and JSON_FILE not in names:
+        raise InputError(f"{folder} already holds other files. Choose an empty or new --out.")
+    if names and not overwrite:
+        raise InputError(f"{folder} already holds a diagnosis. Pass --overwrite to replace it.")
+
+
+def _as_flags(given: dict[str, Any]) -> list[str]:
+    """Return the words that set these options on a command line."""
+    words = []
+    for name, setting in given.items():
+        flag = name.replace("_", "-")
+        values = setting if isinstance(setting, list) else [setting]
+        for value in values:
+            if isinstance(value, bool):
+                words.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                words += [f"--{flag}", str(value)]
+    return words
+
+
+def _print_examination(examination: "Examination", run_command: str, folder: Path) -> None:
+    """Print the findings in a few sentences, the ten features, and what to run next."""
     from driftfed.cli.printing import console, print_table, printable
-    from driftfed.diagnosis.findings import advice, sentences
-    from driftfed.diagnosis.page import feature_table, next_command
+    from driftfed.diagnosis.page import feature_table
+    from driftfed.diagnosis.wording import advice, next_command, sentences
     from driftfed.report.page import PAGE
 
-    for line in sentences(found):
-        print(textwrap.fill(printable(line), min(console().width, 100)))
-    print_table(feature_table(found))
-    print(f"{advice(found)[0]} Try:\n{printable(next_command(found, command))}\n\nReport: {folder / PAGE}")
+    for sentence in sentences(examination):
+        print(textwrap.fill(printable(sentence), min(console().width, _WIDEST_TEXT)))
+    print_table(feature_table(examination))
+    print(f"{advice(examination).reason} Try:")
+    print(printable(next_command(examination, run_command)))
+    print(f"\nReport: {folder / PAGE}")

@@ -1,125 +1,142 @@
-"""What kind of change it is, by small models that are fitted on either side of it."""
+"""The form, speed and severity of a change that a group of clients made alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
-from driftfed._support.arrays import Floats, Ints
-from driftfed.diagnosis.sites import Sample, Sites, Span
-from driftfed.diagnosis.transitions import Flanks
+from driftfed._support.arrays import Flags, Floats
+from driftfed.diagnosis.classifier_tests import (
+    BeforeAndAfter,
+    ConflictTest,
+    cross_validated_error,
+    input_separation,
+    measure_conflict,
+)
+from driftfed.diagnosis.clients.basis import PRIOR, REAL, VIRTUAL
+from driftfed.diagnosis.clients.probes import ColumnStatistics, Prober
+from driftfed.diagnosis.clients.summaries import CellRange
+from driftfed.diagnosis.peers import ClientTransition
+from driftfed.diagnosis.transitions import straightness
 
-_RIDGE = 10.0
-_LEAST_CONFLICT = 0.03  # the error, summed over both sides, that one model must add to that of two
-_STRETCH = 0.15  # and more for sides with unlike inputs, across which a small model fails though nothing conflicts
-_STARK = 0.25  # a conflict that is real even if the inputs, too, tell the sides apart
-_LEAST_REMIX = 0.03
-_COLUMNS = 3
+COLUMNS_NAMED = 3  # the most columns that are named as having moved
+
+_SURE = 1e-4  # the significance level at which a group of scores surely changed
+_LIKELY = 0.01  # and that at which it may have
+_LEAST_ADDED_ERROR = 0.03  # that a single model must add to the error of two, summed over both sides
+_EXTRAPOLATION_ALLOWANCE = 0.15  # more for each unit of separation: a small model fails across unlike inputs anyway
+_LEAST_CLASS_MIX_DISTANCE = 0.03  # a smaller change of the class mix counts as a side effect of moving inputs
+_MIXTURE_ERROR_SHARE = 0.2  # of the conflict between the sides; an even mixture of them would show a half
+_MIXTURE_STRAIGHTNESS = 0.9  # the mean of a mixture lies on the line between the means of its parts
+_LEAST_COLUMN_MOVE = 0.3  # as a share of the largest move, for a column to be named
 
 
-class Kind(NamedTuple):
-    """A change's form and severity, whether the cells within it are a mixture, and the features that moved most."""
+class FormJudgement(NamedTuple):
+    """What kind of change a group of clients made."""
 
     form: str
     severity: float
-    mixed: bool
-    columns: list[int]
+    is_mixture: bool  # whether the cells of a slow change mix old and new samples, which makes it gradual
+    columns: list[int]  # those that moved most
 
 
-def _solve(products: Floats, targets: Floats, samples: int) -> Floats:
-    return np.linalg.solve(products + _RIDGE / max(samples, 1) * np.eye(len(products)), targets)
+def judge_form(prober: Prober, peers: Sequence[ClientTransition]) -> FormJudgement:
+    """Judge a change as real if the boundary moved, else as prior if the class mix changed, else as virtual.
 
-
-def _half(sample: Sample, half: int) -> Ints:
-    return sample.rows[sample.half == half]
-
-
-def _gate(sites: Sites, sides: Sequence[Sample], half: int) -> Floats:
-    """The direction in which the second side's inputs lie from the first's."""
-    (old, old_sums), (new, new_sums) = (sites.moments(_half(side, half), False) for side in sides)
-    return _solve(old + new, (new_sums - old_sums).sum(axis=1), min(len(side.rows) for side in sides) // 4)
-
-
-class _Contest(NamedTuple):
-    """A model for each side against one for both, on rows that none has seen."""
-
-    conflict: float  # the error, summed over both sides, that the best single model adds
-    is_clear: bool
-    disagreement: float  # the share of inputs on which the two sides' models differ
-    error: float  # their mean
-
-
-def _contest(sites: Sites, sides: Sequence[Sample], balanced: bool, least: float) -> _Contest:
-    added, variance, disagreement, error = np.zeros(4), np.zeros(4), 0.0, 0.0
-    for half in (0, 1):
-        moments = [(*sites.moments(_half(side, half), balanced), len(_half(side, half))) for side in sides]
-        joint = _solve(
-            (moments[0][0] + moments[1][0]) / 2, (moments[0][1] + moments[1][1]) / 2, moments[0][2] + moments[1][2]
-        )
-        models = [*(_solve(*own) for own in moments), joint]
-        gate = _gate(sites, sides, half)  # where the inputs tell the sides apart, one model can be both
-        for own, side in enumerate(sides):
-            errors, variances, differing = sites.duel(
-                _half(side, 1 - half), np.array([models[own], *models]), balanced, gate
-            )
-            added, variance = added + (errors[1:] - errors[0]) / 2, variance + variances[1:] / 4
-            disagreement, error = disagreement + differing[2 - own] / 4, error + errors[0] / 4
-    doubts = 3 * np.sqrt(variance)
-    is_clear = (added > np.maximum(least, doubts)).all() or (added > np.maximum(_STARK, doubts))[:3].all()
-    return _Contest(float(added[:3].min()), bool(is_clear), float(disagreement), float(error))
-
-
-def _error(sites: Sites, sample: Sample) -> float:
-    models = [_solve(*sites.moments(_half(sample, half), False), len(_half(sample, half))) for half in (0, 1)]
-    return float(np.mean([sites.duel(_half(sample, 1 - half), models[half][None], False)[0] for half in (0, 1)]))
-
-
-def _separation(sites: Sites, sides: Sequence[Sample]) -> float:
-    """How well a model tells one side's inputs from the other's: a lower bound on their total variation distance."""
-    shares = []
-    for half in (0, 1):
-        direction = _gate(sites, sides, half)
-        if all(len(_half(side, 1 - half)) for side in sides):
-            shares.append(
-                sites.above(_half(sides[1], 1 - half), direction) - sites.above(_half(sides[0], 1 - half), direction)
-            )
-    return max(float(np.mean(shares or 0)), 0.0)
-
-
-def _moved_most(sites: Sites, sides: Sequence[Sample], real: bool) -> list[int]:
-    """For real drift, the features whose relation to the class changed most; otherwise, whose mean or spread did."""
-    profiles = []
-    for counts, sums, squares in (sites.columns(side.rows) for side in sides):
-        mean, shares = sums.sum(axis=0) / counts.sum(), counts[:, None] / counts.sum()
-        profiles.append(
-            sums / counts.sum() - shares * mean if real else np.array([mean, np.sqrt((squares - mean**2).clip(0))])
-        )
-    moved = np.linalg.norm(profiles[1] - profiles[0], axis=0)
-    return [int(column) for column in np.argsort(-moved)[:_COLUMNS] if moved[column] >= 0.3 * moved.max() > 0]
-
-
-def kind_of(sites: Sites, parts: Sequence[tuple[int, Flanks]], remixed: bool, explained: bool) -> Kind:
-    """Judge a change that these clients made alike. The flags say whether their class mix surely changed, and whether
-    that or a move of their inputs could be all that was seen.
-
-    The boundary has moved only if no one model fits both sides, whether the classes are weighed as they come,
-    under which a change in P(x) keeps the boundary, or alike, under which a change in P(y) does.
+    The boundary has moved if no single model fits both sides. That must hold with the classes weighted as they come,
+    under which a change in P(x) keeps the boundary, and with them weighted alike, under which a change in P(y) does.
+    It has also moved if nothing else can explain the change in the scores.
     """
-    before, after = [], []
-    for client, (start, stop, resume, end) in parts:
-        margin = (resume - stop) // 5  # the ends of a slow change are not placed exactly
-        before.append(Span(client, start, max(stop - margin, (start + stop + 1) // 2)))
-        after.append(Span(client, min(resume + margin, (resume + end) // 2), end))
-    sides = [sites.sample(before, from_end=True), sites.sample(after)]
-    separation = _separation(sites, sides)
-    least = _LEAST_CONFLICT + _STRETCH * separation
-    conflict, is_clear, disagreement, error = _contest(sites, sides, False, least)
-    if (is_clear and _contest(sites, sides, True, least).is_clear) or not explained:
-        middles = [Span(client, *around.middle) for client, around in parts if around.resume > around.stop]
-        mixed = bool(middles) and _error(sites, sites.sample(middles)) - error > 0.2 * conflict
-        return Kind("real", disagreement, mixed, _moved_most(sites, sides, real=True))
-    old, new = (counts / counts.sum() for counts in (sites.columns(side.rows)[0] for side in sides))
-    columns = _moved_most(sites, sides, real=False)
-    if remixed and (moved := float(np.abs(new - old).sum() / 2)) >= _LEAST_REMIX:
-        return Kind("prior", moved, True, columns)
-    return Kind("virtual", separation, True, columns)
+    sides = _subsample_sides(prober, peers)
+    statistics = [prober.column_statistics(side.rows) for side in sides]
+    separation = input_separation(prober, sides)
+    least_added_error = _LEAST_ADDED_ERROR + _EXTRAPOLATION_ALLOWANCE * separation
+    conflict = measure_conflict(prober, sides, least_added_error, balanced=False)
+
+    likely_changed = _changed_groups(peers, _LIKELY)
+    only_boundary_changed = likely_changed[REAL] and not likely_changed[PRIOR] and not likely_changed[VIRTUAL]
+    if only_boundary_changed or (
+        conflict.is_significant and measure_conflict(prober, sides, least_added_error, balanced=True).is_significant
+    ):
+        columns = _columns_that_moved_most(statistics, _covariance_with_classes)
+        return FormJudgement("real", conflict.disagreement, _mixes_boundaries(prober, peers, conflict), columns)
+
+    columns = _columns_that_moved_most(statistics, _mean_and_deviation)
+    class_mix_distance = _class_mix_distance(*statistics)
+    if _changed_groups(peers, _SURE)[PRIOR] and class_mix_distance >= _LEAST_CLASS_MIX_DISTANCE:
+        # A class mix between two others is always a mixture of them.
+        return FormJudgement("prior", class_mix_distance, is_mixture=True, columns=columns)
+    return FormJudgement("virtual", separation, _mixes_inputs(peers), columns)
+
+
+def _changed_groups(peers: Sequence[ClientTransition], level: float) -> Flags:
+    """Flag each group of scores whose chi-squared statistic, summed over the clients, is significant at this level."""
+    statistics = np.sum([peer.series.chi_squared(*peer.windows) for peer in peers], axis=0)
+    return statistics > chdtri(len(peers) * peers[0].series.degrees_of_freedom, level)
+
+
+def _subsample_sides(prober: Prober, peers: Sequence[ClientTransition]) -> BeforeAndAfter:
+    """Choose rows from just before the change and from just after it.
+
+    The ends of a slow change are not placed exactly. So each window gives up a fifth of the change's length, but at
+    most half of its own.
+    """
+    before = {}
+    after = {}
+    for peer in peers:
+        start, stop, resume, end = peer.windows
+        margin = peer.windows.between.length // 5
+        before[peer.client] = CellRange(start, max(stop - margin, (start + stop + 1) // 2))
+        after[peer.client] = CellRange(min(resume + margin, (resume + end) // 2), end)
+    return BeforeAndAfter(prober.subsample(before, from_end=True), prober.subsample(after))
+
+
+def _mixes_boundaries(prober: Prober, peers: Sequence[ClientTransition], conflict: ConflictTest) -> bool:
+    """Say whether the cells midway through real drift are hard to fit, as a mixture of two boundaries is."""
+    midway = {peer.client: peer.windows.midway for peer in peers if peer.windows.is_slow}
+    if not midway:
+        return False
+    extra_error = cross_validated_error(prober, prober.subsample(midway)) - conflict.separate_error
+    return extra_error > _MIXTURE_ERROR_SHARE * conflict.added_error
+
+
+def _mixes_inputs(peers: Sequence[ClientTransition]) -> bool:
+    """Say whether the mean scores move along a straight line during virtual drift, as those of a mixture do."""
+    cosines = [
+        straightness(peer.series, peer.windows.before, peer.windows.midway, peer.windows.after)
+        for peer in peers
+        if peer.windows.is_slow
+    ]
+    return bool(cosines and np.median(cosines) > _MIXTURE_STRAIGHTNESS)
+
+
+def _class_mix_distance(before: ColumnStatistics, after: ColumnStatistics) -> float:
+    """Return the total variation distance between two class mixes."""
+    old_mix = before.class_counts / before.class_counts.sum()
+    new_mix = after.class_counts / after.class_counts.sum()
+    return float(np.abs(new_mix - old_mix).sum() / 2)
+
+
+def _columns_that_moved_most(
+    statistics: Sequence[ColumnStatistics], profile: Callable[[ColumnStatistics], Floats]
+) -> list[int]:
+    """Return the columns whose profile differs most between the two sides, the largest difference first."""
+    before, after = map(profile, statistics)
+    moves = np.linalg.norm(after - before, axis=0)
+    least_move = _LEAST_COLUMN_MOVE * moves.max()
+    return [int(column) for column in np.argsort(-moves)[:COLUMNS_NAMED] if moves[column] >= least_move > 0]
+
+
+def _covariance_with_classes(statistics: ColumnStatistics) -> Floats:
+    """Return each column's covariance with each class's indicator."""
+    rows = statistics.class_counts.sum()
+    means = statistics.class_sums.sum(axis=0) / rows
+    class_shares = statistics.class_counts[:, None] / rows
+    return statistics.class_sums / rows - class_shares * means
+
+
+def _mean_and_deviation(statistics: ColumnStatistics) -> Floats:
+    """Return each column's mean and standard deviation."""
+    means = statistics.class_sums.sum(axis=0) / statistics.class_counts.sum()
+    return np.array([means, np.sqrt((statistics.mean_squares - means**2).clip(0))])

@@ -3,98 +3,119 @@
 import numpy as np
 import polars as pl
 from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 
 from driftfed.diagnosis.examination import Examination
-from driftfed.diagnosis.features import DEFINITIONS
-from driftfed.diagnosis.findings import advice, columns_of, events, sentences
+from driftfed.diagnosis.measures import DEFINITIONS
+from driftfed.diagnosis.wording import advice, drift_events, main_events, next_command, sentences
 from driftfed.errors import listing
 from driftfed.report.drawing import COLOURS, GREY, INK, Drawing, style
 from driftfed.report.maps import NAMED_CLIENTS, Grid
 from driftfed.report.page import PAGE, figure_files, fill
 from driftfed.report.tables import TextTable
 
-_MOST_EVENTS = 100
+_EVENTS_LISTED = 100
+_CLIENTS_NAMED_PER_EVENT = 4
 _MARKERS = {"real": "X", "prior": "o", "virtual": "^"}
 
 
-def feature_table(found: Examination) -> TextTable:
-    """The ten features and their values."""
-    values = {
-        name: f"{value:.3g}" if isinstance(value, float) else value or "cannot tell"
-        for name, value in found.features.items()
-    }
-    return TextTable(["feature", "value"], [list(pair) for pair in values.items()], names=2)
+def page_files(examination: Examination, run_command: str | None) -> dict[str, bytes]:
+    """Return the page and its figure by their paths. ``run_command`` is how ``driftfed run`` reads the same data."""
+    with style():
+        drawings = [_concept_map(examination)] if examination.segments else []
+        page = fill(
+            "diagnosis.html",
+            package="driftfed.diagnosis",
+            stream=examination.schema,
+            lines=sentences(examination),
+            drawings=drawings,
+            changes=_event_table(examination),
+            hidden=len(drift_events(examination)[_EVENTS_LISTED:]),
+            features=feature_table(examination).rows,
+            definitions=DEFINITIONS,
+            reason=advice(examination).reason,
+            command=next_command(examination, run_command),
+        )
+        return {PAGE: page} | figure_files(drawings)
 
 
-def _concept_map(found: Examination) -> Drawing:
-    schema = found.schema
-    segments = pl.DataFrame(found.segments, ["client", "first", "last", "concept"], orient="row")
-    paths = segments.group_by("client", maintain_order=True).agg(pl.col("concept").reverse())
-    order: list[int] = (paths.sort("concept", "client") if len(paths) > NAMED_CLIENTS else paths)["client"].to_list()
-    names = pl.col("client").replace_strict(dict(enumerate(schema.clients)))
-    cells = segments.select(names, "concept", step=pl.int_ranges("first", pl.col("last") + 1)).explode(
-        "step", empty_as_null=False
-    )
-    grid = Grid(schema, [schema.clients[client] for client in order], 0)
-    image = grid.image(cells, pl.col("concept").clip(0, len(COLOURS)).mode().min())
-    figure, _ = grid.draw({"": image}, cmap=ListedColormap([*COLOURS, GREY]), vmin=-0.5, vmax=len(COLOURS) + 0.5)
-    row = dict(zip(order, range(len(order)), strict=True))
-    for form, marker in _MARKERS.items():
-        if len(order) <= NAMED_CLIENTS and (
-            at := [(c.step - 0.5, row[c.client]) for c in found.changes if c.form == form]
-        ):
-            figure.axes[0].plot(
-                *np.transpose(at), marker, ms=6, mfc=INK if form == "real" else "white", mec=INK, mew=0.6, label=form
-            )
-    if figure.axes[0].lines:
-        figure.legend(loc="outside upper left", ncols=3)
-    caption = (
-        "Each colour is a concept, and a mark is the start of a change. White is a slow change under way, or no data."
-    )
-    caption += f" Grey stands for all but the {len(COLOURS)} largest concepts." * (
-        segments["concept"].n_unique() > len(COLOURS)
-    )
-    return Drawing("concept-map", "Concepts by client and step", caption + grid.note, figure)
+def feature_table(examination: Examination) -> TextTable:
+    """Return a table of the ten features and their values."""
+    rows = [[name, _format_feature(value)] for name, value in examination.features.items()]
+    return TextTable(["feature", "value"], rows, names=2)
 
 
-def _event_table(found: Examination) -> TextTable:
-    schema = found.schema
+def _format_feature(value: str | float | None) -> str:
+    if value is None:
+        return "cannot tell"
+    return value if isinstance(value, str) else f"{value:.3g}"
+
+
+def _event_table(examination: Examination) -> TextTable:
+    """Return a table of the most important events in order of time."""
+    schema = examination.schema
     rows = [
         [
-            " to ".join(map(schema.step_name, sorted({event[0].step, event[0].last}))),
-            listing((schema.clients[change.client] for change in event), 4),
-            *(event[0].form, event[0].speed, columns_of(event, schema)),
-            f"{np.mean([change.severity for change in event]):.2f}",
+            " to ".join(schema.step_name(step) for step in sorted({event.step, event.last})),
+            listing(event.client_names(schema), _CLIENTS_NAMED_PER_EVENT),
+            event.form,
+            event.speed,
+            event.moved_columns(schema),
+            f"{np.mean([change.severity for change in event.changes]):.2f}",
         ]
-        for event in sorted(events(found)[:_MOST_EVENTS], key=lambda event: event[0].step)
+        for event in main_events(examination, _EVENTS_LISTED)
     ]
     return TextTable(["when", "clients", "form", "speed", "moved most", "severity"], rows, names=5)
 
 
-def next_command(found: Examination, command: str | None) -> str:
-    """The comparison to run next."""
-    strategies = ["auto", "fedavg", *advice(found)[1]]
-    return (
-        f"{command} {' '.join(f'--strategy {name}' for name in strategies)}"
-        if command
-        else f"compare(stream, {strategies})"
+def _concept_map(examination: Examination) -> Drawing:
+    """Draw each cell in the colour of its concept."""
+    schema = examination.schema
+    segments = pl.DataFrame(examination.segments, ["client", "first", "last", "concept"], orient="row")
+    clients = _row_order(segments)
+    cells = segments.select(
+        pl.col("client").replace_strict(dict(enumerate(schema.clients))),
+        "concept",
+        step=pl.int_ranges("first", pl.col("last") + 1),
+    ).explode("step", empty_as_null=False)
+
+    grey = len(COLOURS)  # the position of the colour that all further concepts share
+    grid = Grid(schema, [schema.clients[client] for client in clients], 0)
+    image = grid.image(cells, pl.col("concept").clip(0, grey).mode().min())
+    figure, _ = grid.draw({"": image}, cmap=ListedColormap([*COLOURS, GREY]), vmin=-0.5, vmax=grey + 0.5)
+    if examination.changes and len(clients) <= NAMED_CLIENTS:
+        _mark_changes(figure, examination, clients)
+
+    caption = (
+        "Each colour is a concept, and a mark is the start of a change. White is a slow change under way, or no data."
     )
+    if segments["concept"].n_unique() > len(COLOURS):
+        caption += f" Grey stands for all but the {len(COLOURS)} largest concepts."
+    return Drawing("concept-map", "Concepts by client and step", caption + grid.note, figure)
 
 
-def diagnosis_files(found: Examination, command: str | None) -> dict[str, bytes]:
-    """The page and its figure. ``command`` is how ``driftfed run`` reads the same data."""
-    with style():
-        drawings = [_concept_map(found)] if found.segments else []
-        page = fill(
-            "diagnosis.html",
-            stream=found.schema,
-            lines=sentences(found),
-            drawings=drawings,
-            changes=_event_table(found),
-            hidden=len(events(found)[_MOST_EVENTS:]),
-            features=feature_table(found).rows,
-            definitions=DEFINITIONS,
-            reason=advice(found)[0],
-            command=next_command(found, command),
-        )
-        return {PAGE: page} | figure_files(drawings)
+def _row_order(segments: pl.DataFrame) -> list[int]:
+    """Return the clients in the map's order. If they are too many to name, those with alike histories lie together."""
+    histories = segments.group_by("client", maintain_order=True).agg(pl.col("concept").reverse())
+    if len(histories) > NAMED_CLIENTS:
+        histories = histories.sort("concept", "client")
+    return histories["client"].to_list()
+
+
+def _mark_changes(figure: Figure, examination: Examination, clients: list[int]) -> None:
+    """Mark the left edge of each change's first cell by its form, and add a legend."""
+    row_of = {client: row for row, client in enumerate(clients)}
+    for form, marker in _MARKERS.items():
+        changes = [change for change in examination.changes if change.form == form]
+        if changes:
+            figure.axes[0].plot(
+                [change.step - 0.5 for change in changes],
+                [row_of[change.client] for change in changes],
+                marker,
+                markersize=6,
+                markerfacecolor=INK if form == "real" else "white",
+                markeredgecolor=INK,
+                markeredgewidth=0.6,
+                label=form,
+            )
+    figure.legend(loc="outside upper left", ncols=len(_MARKERS))

@@ -1,173 +1,202 @@
-"""A client's cells as a series whose noise is known, and the points at which its mean changes."""
+"""A client's cells as a time series with known noise, in which any two ranges of cells can be compared."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
-from scipy.special import chdtri
 
-from driftfed._support.arrays import Floats, bounds_of
-from driftfed.diagnosis.sites import Cells
+from driftfed._support.arrays import Floats, Ints, bounds_of
+from driftfed.diagnosis.clients.basis import PRIOR, VIRTUAL, TermGroups
+from driftfed.diagnosis.clients.summaries import CellRange, CellSummaries
+from driftfed.diagnosis.noise import NoiseModel, squared_differences
+from driftfed.diagnosis.numerics import TINY
 
-_MOST_CORRELATION = 0.9
-_TAILS = 30
-_NEARBY = 13  # cells
-_JUMP = 3.3  # standard deviations
+_LOCAL_NOISE_CELLS = 13  # the width of a running median, which a few changes within it do not move
+_HEAVY_TAILS = 30  # how much a mean of few independent samples is widened, since its tails are not Gaussian
+_LEAST_RESIDUAL_VARIANCE = 1e-4  # so that a perfect fit does not make every difference significant
+_LEAST_SQUARED_DISTANCE = 1e-9
 
-
-class Noise(NamedTuple):
-    """How cell means vary when nothing changes: along which axes they are uncorrelated, and their memory on each."""
-
-    axes: Floats  # scaled so that a cell of n samples has the variance 1 / n along each
-    correlation: Floats  # from one step to the next
-    excess: Floats  # how many samples are worth one independent one, less 1
+Positions = int | Ints  # one position among a client's cells, or several at once
 
 
-def _calm_differences(clients: Sequence[Cells], group: slice) -> tuple[Floats, Floats]:
-    """Differences between cells one and two apart, in units of sampling noise, but for those across a jump."""
+class Windows(NamedTuple):
+    """The settled cells before a transition, ``[start, stop)``, and those after it, ``[resume, end)``.
 
-    def differences(cells: Cells, lag: int) -> Floats:
-        means, sizes = cells.scores[:, group] / cells.sizes[:, None], cells.sizes
-        return (means[lag:] - means[:-lag]) / np.sqrt(1 / sizes[lag:] + 1 / sizes[:-lag])[:, None]
+    The cells in between are in transition. An abrupt change has none.
+    """
 
-    near, far = (np.concatenate([differences(cells, lag) for cells in clients]) for lag in (1, 2))
-    along = np.square(near @ np.linalg.eigh(near.T @ near)[1][:, -3:])  # jumps stand out on the widest axes
-    calm = (along < _JUMP**2 * (np.quantile(along, 0.4, axis=0) / chdtri(1, 0.6)).clip(1)).all(axis=1)
-    squares, width = np.square(near).sum(axis=1), near.shape[1]
-    excess = max(np.quantile(squares, 0.4) / chdtri(width, 0.6), 1)
-    freedom = width if excess < 1.5 else min(width, 3)  # dependent rows put most of the noise on a few axes
-    calm &= squares < excess * width * chdtri(freedom, 0.001) / freedom
-    pairs = np.split(calm, np.cumsum([len(cells.steps) - 1 for cells in clients])[:-1])
-    return near[calm], far[np.concatenate([own[1:] & own[:-1] for own in pairs])]
+    start: int
+    stop: int
+    resume: int
+    end: int
 
+    @property
+    def before(self) -> CellRange:
+        return CellRange(self.start, self.stop)
 
-def measure_noise(clients: Sequence[Cells], groups: Sequence[slice]) -> Noise:
-    """From neighbouring cells, which few changes separate. It is never taken to be less than that of sampling."""
-    width = groups[-1].stop
-    axes, (correlation, excess) = np.zeros((width, width)), np.zeros((2, width))
-    for group in groups:
-        near, far = _calm_differences(clients, group)
-        size = near.shape[1]
-        usual = np.square(near).sum() / near.size if near.size else 1.0
-        variances, vectors = np.linalg.eigh((near.T @ near + size * usual * np.eye(size)) / (len(near) + size))
-        if len(far) >= 8:
-            # For a first-order autoregression, the two variances are in the ratio of 1 + correlation to 1.
-            further = np.square(far @ vectors).mean(axis=0)
-            ratios = (further * len(far) + size * further.mean()) / (len(far) + size) / variances.clip(max(usual, 1e-9))
-            correlation[group] = (
-                np.maximum(ratios, further.mean() / max(usual, 1e-9)) - 1 + 1 / np.sqrt(len(far))
-            ).clip(0, _MOST_CORRELATION)
-        variances = variances.clip(max(1, usual)) / (1 - correlation[group])
-        axes[group, group], excess[group] = vectors / np.sqrt(variances), variances - 1
-    return Noise(axes, correlation, excess)
+    @property
+    def between(self) -> CellRange:
+        return CellRange(self.stop, self.resume)
+
+    @property
+    def after(self) -> CellRange:
+        return CellRange(self.resume, self.end)
+
+    @property
+    def midway(self) -> CellRange:
+        """The middle fifth of the cells in transition."""
+        margin = self.between.length * 2 // 5
+        return CellRange(self.stop + margin, self.resume - margin)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.resume > self.stop
 
 
-class Series:
-    """Sums of scores by cell, from which any two runs of cells can be compared."""
+class MeanScores(NamedTuple):
+    """The mean score along each axis of the noise model, and the variance of that mean."""
 
-    def __init__(self, cells: Cells, noise: Noise, groups: Sequence[slice]) -> None:
-        self.steps, self.sizes, self.groups = cells.steps, cells.sizes, groups
-        self.widths, self._edges = np.array([g.stop - g.start for g in groups]), [group.start for group in groups]
-        self.sums = cells.scores @ noise.axes
-        means = self.sums / self.sizes[:, None]
-        jumps = (
-            np.diff(means, axis=0) ** 2 / (1 / self.sizes[1:] + 1 / self.sizes[:-1])[:, None] / (1 - noise.correlation)
-        )
-        self._counts, self._totals = (
-            bounds_of(self.sizes),
-            np.vstack([np.zeros(len(noise.axes)), self.sums.cumsum(axis=0)]),
-        )
-        within = cells.scatter - np.add.reduceat(cells.scores**2, self._edges, axis=1) / self.sizes[:, None]
-        within /= self.widths
-        if len(jumps) >= _NEARBY:  # this client, or this period, may be noisier than the rest
-            nearby = median_filter(np.add.reduceat(jumps, self._edges, axis=1), (_NEARBY, 1)) / self.widths
-            within = np.maximum(within, np.vstack([nearby[:1], nearby]) * self.sizes[:, None])
-        self._scatter = np.vstack([np.zeros(len(groups)), within.cumsum(axis=0)])
-        self._excess, self._products, self._inputs = noise.excess, cells.products, 1 + self.widths[1]
-        lengths, rho = np.arange(1, len(self) + 2)[:, None], noise.correlation
-        self._inflation = (1 + rho) / (1 - rho) - 2 * rho * (1 - rho**lengths) / (lengths * (1 - rho) ** 2)
+    value: Floats
+    variance: Floats
+
+
+class CellProgress(NamedTuple):
+    """How far each cell lies from the old concept (0) to the new (1), and the inverse of that estimate's variance."""
+
+    shares: Floats
+    precisions: Floats
+
+
+class _LinearFit(NamedTuple):
+    weights: Floats
+    squared_error: float
+
+
+class ScoreSeries:
+    """One client's scores along the axes of a noise model. Cumulative sums give any range's mean in constant time."""
+
+    def __init__(self, cells: CellSummaries, noise: NoiseModel, groups: TermGroups) -> None:
+        self.steps = cells.steps
+        self.sizes = cells.sizes
+        self.score_sums = cells.score_sums @ noise.axes
+        self.degrees_of_freedom = np.array([group.stop - group.start for group in groups])
+        self._groups = groups
+        self._excess_variance = noise.excess_variance
+        self._gram_matrices = cells.gram_matrices
+        self._regressors = 1 + self.degrees_of_freedom[VIRTUAL]  # a constant and the input terms
+        self._cumulative_sizes = bounds_of(self.sizes)
+        self._cumulative_scores = _cumulative(self.score_sums)
+        self._cumulative_scatter = _cumulative(self._scatter(cells, noise))
+        self._inflation = _variance_inflation(noise.autocorrelation, len(self) + 1)
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def mean(self, start: Any, stop: Any) -> tuple[Floats, Floats]:
-        """The mean of a run of cells, or of each of several, and its variance."""
-        count = np.expand_dims(self._counts[stop] - self._counts[start], -1)
-        spread = ((self._scatter[stop] - self._scatter[start]) / count).clip(1).repeat(self.widths, axis=-1)
-        variance = self._inflation[stop - start - 1] * spread / count
-        # A mean of few independent samples has heavier tails than a Gaussian, which a wider one allows for.
-        return (self._totals[stop] - self._totals[start]) / count, variance * (1 + _TAILS * self._excess * variance)
+    def sample_count(self, start: Positions, stop: Positions) -> Ints:
+        """Return the number of samples in the cells from ``start`` up to ``stop``."""
+        return self._cumulative_sizes[stop] - self._cumulative_sizes[start]
 
-    def contrast(self, start: Any, stop: Any, resume: Any, end: Any) -> Floats:
-        """For each group, the chi-squared statistic of the difference between two runs."""
-        (first, variance), (second, other) = self.mean(start, stop), self.mean(resume, end)
-        return np.add.reduceat((second - first) ** 2 / (variance + other), self._edges, axis=-1)
+    def mean(self, start: Positions, stop: Positions) -> MeanScores:
+        """Return the mean scores of the cells from ``start`` up to ``stop``."""
+        count = np.expand_dims(self.sample_count(start, stop), -1)
+        value = (self._cumulative_scores[stop] - self._cumulative_scores[start]) / count
+        group_variances = ((self._cumulative_scatter[stop] - self._cumulative_scatter[start]) / count).clip(1)
+        sample_variances = group_variances.repeat(self.degrees_of_freedom, axis=-1)
+        variance = self._inflation[stop - start - 1] * sample_variances / count
+        return MeanScores(value, variance * (1 + _HEAVY_TAILS * self._excess_variance * variance))
 
-    def _fit(self, start: int, stop: int) -> tuple[Floats, float]:
-        """Least squares of the classes on the inputs, and its sum of squared residuals."""
-        products, n = self._products[start:stop].sum(axis=0, dtype=np.float64), self._inputs
-        weights = np.linalg.solve(products[:n, :n] + np.eye(n), products[:n, n:])
-        return weights, float(np.trace(products[n:, n:]) - np.sum(weights * products[:n, n:]))
+    def chi_squared(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> Floats:
+        """Return each group's Wald statistic between two windows: the sum over its axes of (m2 - m1)^2 / (v1 + v2)."""
+        before = self.mean(start, stop)
+        after = self.mean(resume, end)
+        return self._sum_by_group((after.value - before.value) ** 2 / (before.variance + after.variance))
 
-    def _residual_variance(self, squares: float, *edges: int) -> float:
-        count = np.diff(self._counts[list(edges)])[::2].sum() - 2 * self._inputs
-        return max(squares / max(count, 1) / self.widths[0], 1e-4)
+    def chow_statistic(self, start: int, split: int, end: int) -> float:
+        """Return how much better a linear model on each side of ``split`` fits the classes than one model for both.
 
-    def conflict(self, start: int, at: int, end: int) -> float:
-        """Chow's statistic: how much better two linear models fit than one. Moving inputs leave it low."""
-        apart = self._fit(start, at)[1] + self._fit(at, end)[1]
-        return (self._fit(start, end)[1] - apart) / self._residual_variance(apart, start, at, at, end)
+        This is the chi-squared form of the test of Chow (1960), (RSS - RSS1 - RSS2) / s^2, over the design effect of
+        dependent rows. A move of the inputs alone leaves it low.
+        """
+        separate_error = self._fit(start, split).squared_error + self._fit(split, end).squared_error
+        gain = self._fit(start, end).squared_error - separate_error
+        residual_variance = self._residual_variance(separate_error, Windows(start, split, split, end))
+        design_effect = 1 + self._excess_variance[self._groups.real].mean()
+        return gain / residual_variance / design_effect
 
-    def refitted(self, start: int, stop: int, resume: int, end: int) -> tuple[Floats, Floats]:
-        """How far each cell's classes lie from the old linear model toward the new, and the precision of that."""
-        (old, before), (new, after), n = self._fit(start, stop), self._fit(resume, end), self._inputs
-        inputs, classes = self._products[start:end, :n, :n], self._products[start:end, :n, n:]
-        reach = np.sum((inputs @ (new - old)) * (new - old), axis=(1, 2)).clip(1e-9)
-        variance = self._residual_variance(before + after, start, stop, resume, end)
-        return np.sum((classes - inputs @ old) * (new - old), axis=(1, 2)) / reach, reach / variance
+    def progress_of_boundary(self, windows: Windows) -> CellProgress:
+        """Place each cell from ``start`` to ``end`` between the linear models of the two windows.
 
-    def change_points(self, rate: float) -> list[int]:
-        """Where new segments start. ``rate`` is the chance allowed for a false one."""
-        limits = chdtri(self.widths, rate / (len(self.groups) * 2 * len(self)))
-        least, points, waiting = 1 + (len(self) >= 40), [0, len(self)], [(0, len(self))]
+        A cell's share is the s for which the weights old + s (new - old) fit its classes best.
+        """
+        old = self._fit(*windows.before)
+        new = self._fit(*windows.after)
+        move = new.weights - old.weights
+        gram, cross, _ = self._blocks(self._gram_matrices[windows.start : windows.end])
+        squared_distances = np.sum((gram @ move) * move, axis=(1, 2)).clip(_LEAST_SQUARED_DISTANCE)
+        shares = np.sum((cross - gram @ old.weights) * move, axis=(1, 2)) / squared_distances
+        residual_variance = self._residual_variance(old.squared_error + new.squared_error, windows)
+        return CellProgress(shares, squared_distances / residual_variance)
 
-        def strength(start: Any, at: Any, end: Any) -> Floats:
-            return ((self.contrast(start, at, at, end) - self.widths) / (limits - self.widths)).max(axis=-1)
+    def progress_of_mean(self, windows: Windows) -> CellProgress:
+        """Place each cell from ``start`` to ``end`` on the line between the mean scores of the two windows."""
+        old = self.mean(*windows.before)
+        new = self.mean(*windows.after)
+        move = new.value - old.value
+        sample_variances = (
+            old.variance * self.sample_count(*windows.before) + new.variance * self.sample_count(*windows.after)
+        ) / 2
+        discriminant = move / sample_variances
+        squared_distance = max(float(move @ discriminant), TINY)
+        cells = slice(windows.start, windows.end)
+        offsets = self.score_sums[cells] / self.sizes[cells, None] - old.value
+        return CellProgress(offsets @ discriminant / squared_distance, self.sizes[cells] * squared_distance)
 
-        @cache
-        def confirmed(start: int, at: int, end: int) -> float:
-            # Residuals are of one model for all time. Where that is wrong, moving inputs look like a moving boundary.
-            contrast = self.contrast(start, at, at, end)
-            contrast[-1] = min(contrast[-1], self.conflict(start, at, end) / (1 + self._excess[self.groups[-1]].mean()))
-            return float(((contrast - self.widths) / (limits - self.widths)).max())
+    def _sum_by_group(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, [group.start for group in self._groups], axis=-1)
 
-        while waiting:  # the narrowest window that shows a change is the least likely to hold two
-            low, high = waiting.pop()
-            at = np.arange(low + least, high - least + 1)
-            for window in (least << power for power in range((high - low).bit_length()) if len(at)):
-                if (found := strength(np.maximum(at - window, low), at, np.minimum(at + window, high))).max() > 1:
-                    points.append(point := int(at[found.argmax()]))
-                    waiting += (low, point), (point, high)
-                    break
-        points.sort()
-        for _ in range(2):
-            for i in range(1, len(points) - 1):
-                at = np.arange(points[i - 1] + least, points[i + 1] - least + 1)
-                points[i] = int(
-                    at[strength(np.full_like(at, points[i - 1]), at, np.full_like(at, points[i + 1])).argmax()]
-                )
-            while (left := [confirmed(*points[i : i + 3]) for i in range(len(points) - 2)]) and min(left) <= 1:
-                del points[1 + left.index(min(left))]
-        return points[1:-1]
+    def _scatter(self, cells: CellSummaries, noise: NoiseModel) -> Floats:
+        """Return each cell's sum of squares about its own mean, averaged over the scores of each group.
+
+        It is raised where nearby cells differ by more, since a client or a period may be noisier than the rest.
+        """
+        sizes = self.sizes[:, None]
+        within_cells = (cells.score_squares - self._sum_by_group(cells.score_sums**2) / sizes) / self.degrees_of_freedom
+        if len(self) <= _LOCAL_NOISE_CELLS:
+            return within_cells
+        squares = squared_differences(self.score_sums, self.sizes) / (1 - noise.autocorrelation)
+        local_variances = median_filter(self._sum_by_group(squares), (_LOCAL_NOISE_CELLS, 1)) / self.degrees_of_freedom
+        for_each_cell = np.vstack([local_variances[:1], local_variances])  # the first cell has no difference of its own
+        return np.maximum(within_cells, for_each_cell * sizes)
+
+    def _blocks(self, matrices: Floats) -> tuple[Floats, Floats, Floats]:
+        """Split Gram matrices into X'X, X'Y and Y'Y, with X the regressors and Y the class contrasts."""
+        x = slice(self._regressors)
+        y = slice(self._regressors, None)
+        return matrices[..., x, x], matrices[..., x, y], matrices[..., y, y]
+
+    def _fit(self, start: int, stop: int) -> _LinearFit:
+        """Fit the class contrasts to the input terms of these cells by ridge regression."""
+        gram, cross, target_gram = self._blocks(self._gram_matrices[start:stop].sum(axis=0, dtype=np.float64))
+        weights = np.linalg.solve(gram + np.eye(self._regressors), cross)
+        return _LinearFit(weights, float(np.trace(target_gram) - np.sum(weights * cross)))
+
+    def _residual_variance(self, squared_error: float, windows: Windows) -> float:
+        """Return the variance of one residual, given the total squared error of a separate fit to each window."""
+        samples = self.sample_count(*windows.before) + self.sample_count(*windows.after)
+        residual_degrees = max(int(samples - 2 * self._regressors), 1)
+        return max(squared_error / residual_degrees / self.degrees_of_freedom[PRIOR], _LEAST_RESIDUAL_VARIANCE)
 
 
-def pooled(clients: Sequence[Cells]) -> Cells:
-    """These clients' cells as if they were one client's."""
-    steps, *columns = map(np.concatenate, zip(*clients, strict=True))
-    order = np.argsort(steps, kind="stable")
-    distinct, starts = np.unique(steps[order], return_index=True)
-    return Cells(distinct, *(np.add.reduceat(column[order], starts) for column in columns))
+def _cumulative(values: Floats) -> Floats:
+    """Return the cumulative sums of the rows, starting with a row of zeros."""
+    return np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
+
+
+def _variance_inflation(autocorrelation: Floats, longest: int) -> Floats:
+    """Return how many times autocorrelation r inflates the variance of a mean of n cells, with a row for each n from 1.
+
+    For an AR(1) process that is (1 + r) / (1 - r) - 2 r (1 - r^n) / (n (1 - r)^2).
+    """
+    r = autocorrelation
+    n = np.arange(1, longest + 1)[:, None]
+    return (1 + r) / (1 - r) - 2 * r * (1 - r**n) / (n * (1 - r) ** 2)

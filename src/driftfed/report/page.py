@@ -26,16 +26,16 @@ _RECALLS_LISTED = 12
 
 
 @cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("driftfed.report")
+def _templates(package: str) -> jinja2.Environment:
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("driftfed.report")])
     return jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
 
 
-def fill(template: str, **values: Any) -> bytes:
-    """Render a template. Every value is escaped, and `embedded` puts a figure inside the page."""
-    return _templates().get_template(template).render(embedded=_embedded, **values).encode()
+def fill(template: str, package: str = "driftfed.report", **values: Any) -> bytes:
+    """Render a template of ``package``. Every value is escaped, and `embedded` puts a figure inside the page."""
+    return _templates(package).get_template(template).render(embedded=_embedded, **values).encode()
 
 
 def _embedded(drawing: Drawing) -> str:

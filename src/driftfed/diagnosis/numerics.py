@@ -1,0 +1,12 @@
+"""Small numerical tools that several stages of a diagnosis share."""
+
+TINY = 1e-12  # the floor of a divisor that may be zero
+
+
+def evenly_spaced(count: int, most: int) -> slice:
+    """Return the slice that takes at most ``most`` of ``count`` items, at equal intervals.
+
+    >>> list(range(10))[evenly_spaced(10, most=4)]
+    [0, 3, 6, 9]
+    """
+    return slice(None, None, count // most + 1)
