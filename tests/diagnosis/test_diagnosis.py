@@ -95,11 +95,18 @@ def test_the_command_names_dates_clients_and_columns_as_text(cli, browser):
     assert "--overwrite" in cli("diagnose t.csv", SITE_FLAGS, "--out d").err
 
 
+def test_the_command_overwrites_only_a_diagnosis(cli):
+    Path("d").mkdir()
+    Path("d/notes.txt").write_text("mine")
+    assert "already holds other files" in cli("diagnose sine-2 --out d --overwrite").err
+    Path("d/diagnosis.json").write_text("{}")
+    assert cli("diagnose sine-2 --out d --overwrite").status == 0
+    assert json.loads(Path("d/diagnosis.json").read_text())["changes"] == diagnose("sine-2").changes.to_dicts()
+
+
 def test_a_swap_in_rain_is_real_and_its_seasons_are_not(data):
-    rain, chosen = (
-        pl.read_csv(data / "rain/weatherAUS.csv.gz", infer_schema=False),
-        ["Albury", "Cairns", "Darwin", "Hobart", "Perth"],
-    )
+    rain = pl.read_csv(data / "rain/weatherAUS.csv.gz", infer_schema=False)
+    chosen = ["Albury", "Cairns", "Darwin", "Hobart", "Perth"]
     swap = pl.when(pl.col("Location").is_in(chosen), pl.col("Date") >= "2013-03").then(
         pl.col("RainTomorrow").replace({"Yes": "No", "No": "Yes"})
     )
