@@ -69,9 +69,8 @@ def batched_or_not(device: str, name: str, shape: tuple[int, ...], model: object
 
     apart, together = fastest(repeats, partial(train, False), partial(train, True))
     choice = "batched" if chosen.trainer.is_batched else "one by one"
-    print(
-        f"{name:18}{chosen.model.size:>10,} weights: batching is {apart / together:5.2f} times as fast; it runs {choice}"
-    )
+    size = chosen.model.size
+    print(f"{name:18}{size:>10,} weights: batching is {apart / together:5.2f} times as fast; it runs {choice}")
 
 
 def main() -> None:

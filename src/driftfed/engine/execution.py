@@ -49,15 +49,18 @@ def execute(
 
     interval = CHECKPOINT_SECONDS if checkpoint_seconds is None else checkpoint_seconds
     saved_at = time.monotonic()
+    append_state = run.stream.append_state
+    # An update does the steps from the open one again. No checkpoint is written after it, so none can skip it.
+    open_step = append_state.open_step if append_state else steps - 1
     before_open_step = None
     for step in run.stream.iter_steps(run.seed, first_step):
         if step.index < loop.steps:  # the checkpoint covers this step, but not the clients' memories
             loop.backend.receive(step)
             continue
-        if step.index == steps - 1 and run.stream.append_state:
+        if append_state and step.index == open_step:
             before_open_step = copy.deepcopy(loop.checkpoint())
         loop.advance(step)
-        if path and loop.steps < steps and time.monotonic() - saved_at >= interval:
+        if path and loop.steps <= open_step and time.monotonic() - saved_at >= interval:
             write_file(path, encode(loop.checkpoint()))
             saved_at = time.monotonic()
         report(loop.steps)

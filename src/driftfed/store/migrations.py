@@ -36,6 +36,7 @@ def _from_format_1(manifest: dict[str, Any]) -> None:
     ids = {f"driftfed.strategies.{path}": class_id for path, class_id in _FORMAT_1_STRATEGIES.items()}
     for strategy in manifest["strategies"]:
         strategy["kind"] = ids.get(strategy["kind"], strategy["kind"])
+    manifest["stream"].update(feature_since=[], class_since=[], sparse=False)
 
 
 _MIGRATIONS = {1: _from_format_1}  # each leads to the next format

@@ -78,6 +78,6 @@ def _memory_before_open_step(run: Run) -> dict[str, Any]:
     if run.origin:
         start = run.origin.checkpoint.steps
         memory.restore(run.origin.memory)
-    for step in itertools.islice(run.stream.iter_steps(run.seed, start), schema.steps - 1 - start):
+    for step in itertools.islice(run.stream.iter_steps(run.seed, start), run.stream.append_state.open_step - start):
         memory.receive(step)
     return memory.snapshot()

@@ -19,7 +19,7 @@ class MappedStream(BaseStream):
         self._function = function
         self._cache: list[Step] = []  # the first steps, with no gaps
         features = tuple(f"x{i}" for i in range(width))
-        self.schema = stream.schema.model_copy(update={"features": features, "image": None})
+        self.schema = stream.schema.model_copy(update={"features": features, "image": None, "feature_since": ()})
 
     def true_changes(self) -> list[tuple[str, int, int]]:
         return self._stream.true_changes()

@@ -93,6 +93,11 @@ class Schema(Stored):
     features: tuple[str, ...]
     image: tuple[int, int, int] | None = None  # channels, height and width, if the features are pixels from 0 to 1
     classes: tuple[str, ...]
+    # A table's categories and classes are not known before they occur. These give the step from which each feature and
+    # each class is known: 0 for those of the warm-up. They are empty if all are known from the start.
+    feature_since: tuple[int, ...] = ()
+    class_since: tuple[int, ...] = ()
+    sparse: bool = False  # whether each step's features are a sparse matrix
     warm_up: int
     seeded: bool = False  # whether a run's seed redraws the samples
     has_truth: bool = False  # whether each cell's concept is known

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +33,15 @@ class Cell:
 StepCells = Mapping[Any, Cell | tuple[ArrayLike, ArrayLike]]  # a user's cells of one step, by client
 
 
+class Corrections(NamedTuple):
+    """New values for rows of earlier steps, which replace the old ones wherever a client still holds them."""
+
+    keys: Ints
+    x: Floats
+    has_x: Flags  # where this is false, only the target is replaced
+    y: Ints
+
+
 @dataclass(frozen=True)
 class Step:
     """The cells of one step that hold samples, encoded and stored back to back."""
@@ -48,6 +57,9 @@ class Step:
     # The truth, where it is known. Strategies never see it.
     concepts: Ints | None = None
     stable: Flags | None = None  # whether the concept is that of the client's previous cell
+    # A table with ids gives each row a number of 1 or more, by which a later step can correct it.
+    keys: Ints | None = None
+    corrections: Corrections | None = None
 
     def only(self, cells: Flags) -> "Step":
         """Return the step with just these cells."""
@@ -64,4 +76,6 @@ class Step:
             trained=self.trained[cells],
             concepts=None if self.concepts is None else self.concepts[cells],
             stable=None if self.stable is None else self.stable[cells],
+            keys=None if self.keys is None else self.keys[rows],
+            corrections=self.corrections,
         )

@@ -147,6 +147,7 @@ class _Front(Stream):
     def __init__(self, built: BaseStream) -> None:
         self._built = built
         self.schema = built.schema
+        self.defaults = built.defaults
         self.append_state = built.append_state
 
     def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
@@ -154,5 +155,5 @@ class _Front(Stream):
 
 
 def as_stream(built: BaseStream) -> Stream:
-    """Return the public form of a stream of real data, which has no known truth and brings no settings."""
+    """Return the public form of a stream of real data, which has no known truth."""
     return _Front(built)

@@ -144,5 +144,5 @@ def continued(
     }
     ids = pl.concat([tail.ids, labelled.select("id").drop_nulls()]).unique(maintain_order=True)
     kept = pl.concat([labelled.filter(step=steps - 1), waiting])
-    after = AppendState(kept, ids, before, tail.placed + placed, digests, (*tail.digests, digest))
+    after = AppendState(kept, ids, before, tail.placed + placed, digests, (*tail.digests, digest), steps - 1)
     return TableStream.of_rows(schema.model_copy(update=grown), labelled, after), counts

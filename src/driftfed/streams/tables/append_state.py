@@ -50,6 +50,7 @@ class AppendState:
     placed: int  # how many rows have had a client and a time
     row_digests: Digests  # of every labelled row that has no id
     digests: tuple[str, ...] = ()  # of the tables that have been added
+    open_step: int = 0
 
     def plain(self) -> dict[str, Any]:
         plain = {"scaling": self.scaling.model_dump(), "placed": self.placed, "digests": self.digests}

@@ -239,7 +239,7 @@ def _tail(
             frame(Later.of(values.table, schema, ReadingOptions()).features().at(timeline.rows[waiting]), waiting)
         )
     seen = pl.Series("id", [], pl.String) if ids is None else ids.gather(timeline.rows[order]).alias("id")
-    return AppendState(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows), digests)
+    return AppendState(pl.concat(parts), seen.to_frame(), scaling, len(timeline.rows), digests, open_step=schema.steps - 1)
 
 
 def _cells(names: Sequence[str], clients: Ints, sizes: Ints) -> Arrangement:
