@@ -1,4 +1,4 @@
-"""Scenarios by name."""
+"""The scenarios that have a name."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,36 +6,43 @@ from typing import NamedTuple
 
 from driftfed.errors import unknown
 from driftfed.scenarios import feddrift, impact
-from driftfed.scenarios.scenario import Scenario
+from driftfed.scenarios.recipe import ScenarioRecipe
 from driftfed.streams.public import Folder
 
 
 class ScenarioEntry(NamedTuple):
-    """How to build a named scenario, a line about it, and whether it must be given the folder of data sets."""
+    """An entry says how to get a scenario's recipe, what drifts in it, and whether it needs the folder of data sets."""
 
-    build: Callable[..., Scenario]
+    recipe: Callable[..., ScenarioRecipe]
     summary: str
     needs_data: bool = False
 
 
 CATALOGUE = {
-    build.__name__.replace("_", "-"): ScenarioEntry(build, build.__doc__ or "", "mnist" in build.__name__)
-    for build in (
-        feddrift.sine_2,
-        feddrift.circle_2,
-        feddrift.sea_2,
-        feddrift.sea_4,
-        feddrift.mnist_2,
-        feddrift.mnist_4,
-    )
-} | {
-    f"impact-{number}": ScenarioEntry(partial(impact.scenario, number), design.summary)
-    for number, design in enumerate(impact.DESIGNS, start=1)
+    "sine-2": ScenarioEntry(feddrift.sine_2, "The classes on either side of a sine curve swap, client by client"),
+    "circle-2": ScenarioEntry(feddrift.circle_2, "A circle moves and grows, client by client"),
+    "sea-2": ScenarioEntry(feddrift.sea_2, "A noisy threshold moves a little, client by client"),
+    "sea-4": ScenarioEntry(feddrift.sea_4, "Four noisy thresholds come, go and return"),
+    "mnist-2": ScenarioEntry(
+        partial(feddrift.mnist, 2),
+        "The labels of the digits 1 and 2 swap, client by client; needs MNIST",
+        needs_data=True,
+    ),
+    "mnist-4": ScenarioEntry(
+        partial(feddrift.mnist, 4),
+        "Three swaps of two digits' labels come, go and return; needs MNIST",
+        needs_data=True,
+    ),
+    **{
+        f"impact-{number}": ScenarioEntry(partial(impact.recipe, number), design.summary)
+        for number, design in enumerate(impact.DESIGNS, start=1)
+    },
 }
 
 
-def find(name: str, data: Folder = None) -> Scenario:
-    """Build the scenario of this name."""
-    if (entry := CATALOGUE.get(name.lower())) is None:
+def find_recipe(name: str, data: Folder = None) -> ScenarioRecipe:
+    """Return the recipe of the scenario of this name."""
+    entry = CATALOGUE.get(name.lower())
+    if entry is None:
         raise unknown("scenario", name, CATALOGUE)
-    return entry.build(data) if entry.needs_data else entry.build()
+    return entry.recipe(data) if entry.needs_data else entry.recipe()

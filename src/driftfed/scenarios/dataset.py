@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,35 +13,41 @@ from driftfed._support.arrays import Floats, Ints
 from driftfed._support.randomness import generator
 from driftfed._support.validated import Amount
 from driftfed.errors import InputError, unknown
-from driftfed.scenarios.concept import REFERENCE_SAMPLES, Concept, Samples, within
+from driftfed.scenarios.concept import REFERENCE_SAMPLES, ROUNDING, Concept, Sampler, sampler_of
+from driftfed.scenarios.selection import Cut, Samples, Vector, length_of, standardised_axis
 from driftfed.streams import Stream
 
 ByFeature = float | tuple[float, ...] | dict[str, float]
 
 
-class _Pool(NamedTuple):
+class _Population(NamedTuple):
+    """These are all of a stream's samples, a random subset for reference, and each feature's moments on that."""
+
     x: Floats
     y: Ints
-    mean: Floats
-    spread: Floats
     reference: Samples
+    means: Floats
+    deviations: Floats
 
 
-_POOLS: WeakKeyDictionary[Stream, _Pool] = WeakKeyDictionary()  # all concepts of one stream share its samples
+_POPULATIONS: WeakKeyDictionary[Stream, _Population] = WeakKeyDictionary()
 
 
-def _pool_of(stream: Stream) -> _Pool:
-    if stream not in _POOLS:
-        x, y = map(np.concatenate, zip(*((step.x, step.y) for step in stream.iter_steps(0)), strict=True))
-        chosen = generator("reference").permutation(len(y))[:REFERENCE_SAMPLES]
-        reference = x[chosen]
-        _POOLS[stream] = _Pool(x, y, reference.mean(axis=0), reference.std(axis=0), (reference, y[chosen]))
-    return _POOLS[stream]
+def _population_of(stream: Stream) -> _Population:
+    """Read a stream's samples once, for all its concepts to share."""
+    if stream not in _POPULATIONS:
+        steps = list(stream.iter_steps(0))
+        x = np.concatenate([step.x for step in steps])
+        y = np.concatenate([step.y for step in steps])
+        rows = generator("reference").permutation(len(y))[:REFERENCE_SAMPLES]
+        subset = x[rows]
+        _POPULATIONS[stream] = _Population(x, y, (subset, y[rows]), subset.mean(axis=0), subset.std(axis=0))
+    return _POPULATIONS[stream]
 
 
 @dataclass(frozen=True)
 class Dataset(Concept):
-    """The encoded samples of any stream, perhaps altered. `Concept` lists the further settings.
+    """This concept draws any stream's encoded samples, perhaps altered. `Concept` lists the further settings.
 
     In a `Scenario` they are shuffled and dealt out, and none is used twice until all have been. With a
     ``class_mix`` or a ``focus`` they are drawn with replacement. `inject` leaves them where they are.
@@ -76,22 +82,11 @@ class Dataset(Concept):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.relabel is not None and (
-            len(self.relabel) != len(self.features) or np.linalg.norm(self.relabel) > 1 + 1e-9
-        ):
+        relabel = self.relabel
+        if relabel is not None and (len(relabel) != len(self.features) or length_of(relabel) > 1 + ROUNDING):
             raise InputError(f"relabel must be a vector of {len(self.features)} numbers, no longer than 1.")
-        for name, neutral in (("shift", 0.0), ("scale", 1.0)):
-            object.__setattr__(self, name, self._by_feature(name, neutral))
-
-    def _by_feature(self, name: str, neutral: float) -> tuple[float, ...]:
-        given = getattr(self, name)
-        if isinstance(given, dict):
-            for feature in given.keys() - set(self.features):
-                raise unknown("feature", feature, self.features)
-            return tuple(given.get(feature, neutral) for feature in self.features)
-        if isinstance(given, tuple) and len(given) != len(self.features):
-            raise InputError(f"{name} must be one number, or one for each of the {len(self.features)} features.")
-        return given if isinstance(given, tuple) else (given,) * len(self.features)
+        object.__setattr__(self, "shift", _for_each_feature("shift", self.shift, self.features, neutral=0.0))
+        object.__setattr__(self, "scale", _for_each_feature("scale", self.scale, self.features, neutral=1.0))
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -101,84 +96,103 @@ class Dataset(Concept):
     def classes(self) -> tuple[str, ...]:
         return self.stream.schema.classes
 
-    @property
-    def _image(self) -> tuple[int, int, int] | None:
-        return None if self.noise_features else self.stream.schema.image
-
-    @property
-    def _recipe(self) -> str:
-        return super()._recipe + self.stream.schema.fingerprint
-
-    @property
-    def _pool(self) -> _Pool:
-        return _pool_of(self.stream)
-
-    @cached_property
-    def _reference(self) -> Samples:
-        return self._pool.reference
-
     def draw(self, count: int, rng: np.random.Generator) -> Samples:
-        rows = rng.integers(len(self._pool.y), size=count)
-        return self._pool.x[rows], self._pool.y[rows]
+        population = _population_of(self.stream)
+        rows = rng.integers(len(population.y), size=count)
+        return population.x[rows], population.y[rows]
 
-    def _sample_at(self, positions: Ints, seed: int, rng: np.random.Generator) -> Samples:
-        if self._selects:
-            return self.sample(len(positions), rng)
-        x, y, *_ = self._pool
-        laps, places = np.divmod(positions, len(y))
-        rows = np.empty_like(places)
-        for lap in np.unique(laps).tolist():
-            rows[laps == lap] = _order(len(y), seed, lap)[places[laps == lap]]
-        return self._finish(x[rows], self._relabelled(x[rows], y[rows]), rng)
 
-    def _finish(self, x: Floats, y: Ints, rng: np.random.Generator) -> Samples:
-        mean, spread = self._pool.mean, self._pool.spread
-        shift, scale = np.array([self.shift, self.scale], np.float32)
-        if shift.any() or (scale != 1).any():
-            x = mean + (x - mean) * scale + spread * shift
-        if self.noise:
-            x = x + self.noise * spread * rng.standard_normal(x.shape, np.float32)
-        return super()._finish(x.astype(np.float32), y, rng)
+def _for_each_feature(setting: str, given: ByFeature, features: tuple[str, ...], neutral: float) -> Vector:
+    """Return a setting as one number for each feature. Those that a mapping leaves out get the neutral value."""
+    if isinstance(given, dict):
+        for feature in given:
+            if feature not in features:
+                raise unknown("feature", feature, features)
+        return tuple(given.get(feature, neutral) for feature in features)
+    if not isinstance(given, tuple):
+        return (given,) * len(features)
+    if len(given) != len(features):
+        raise InputError(f"{setting} must be one number, or one for each of the {len(features)} features.")
+    return given
 
-    def _cut_along(self, vector: tuple[float, ...], share_below: float) -> tuple[Floats, float]:
-        spread = self._pool.spread
-        axis = np.divide(vector, spread, out=np.zeros(len(spread)), where=spread > 0).astype(np.float32)
-        return axis, float(np.quantile(self._reference[0] @ axis, share_below)) if share_below > 1e-9 else -np.inf
 
-    @cached_property
-    def _region(self) -> tuple[Floats, float]:
-        return self._cut_along(self.relabel or (), 1 - float(np.linalg.norm(self.relabel or 0)))
+class DatasetSampler(Sampler):
+    """This sampler selects from a finite set of samples, and applies the settings that only a `Dataset` has."""
 
-    def _relabelled(self, x: Floats, y: Ints) -> Ints:
-        y = super()._relabelled(x, y)
-        if not np.any(self.relabel or 0):
-            return y
-        axis, least = self._region
-        return (y + (x @ axis > least)) % len(self.classes)
+    concept: Dataset
 
     @property
-    def _freedom(self) -> int:
-        return len(self.features)
-
-    def _moved(self, direction: Floats, length: float) -> Self:
-        return replace(self, relabel=within(np.add(self.relabel or 0, 2 * length * direction), 1))
+    def _population(self) -> _Population:
+        return _population_of(self.concept.stream)
 
     @cached_property
-    def _cut(self) -> tuple[Floats, Floats]:
-        """Real classes overlap, so only a cut that is blind to the class leaves P(y|x) as it is."""
-        axis, least = self._cut_along(self.focus or (), float(np.linalg.norm(self.focus or 0)))
-        return axis, np.full(len(self.classes), least)
+    def reference(self) -> Samples:
+        return self._population.reference
+
+    def deal(self, positions: Ints, seed: int, rng: np.random.Generator) -> Samples:
+        """Return the samples at these positions of an endless sequence, in which each epoch is a new shuffle."""
+        population = self._population
+        epochs, places = np.divmod(positions, len(population.y))
+        rows = np.empty_like(places)
+        for epoch in np.unique(epochs).tolist():
+            in_epoch = epochs == epoch
+            rows[in_epoch] = _shuffled_rows(len(population.y), seed, epoch)[places[in_epoch]]
+        x = population.x[rows]
+        return self.perturb(x, self.relabel(x, population.y[rows]), rng)
+
+    def perturb(self, x: Floats, y: Ints, rng: np.random.Generator) -> Samples:
+        """Shift, scale and add noise to the features, before the noise that any concept can have."""
+        means = self._population.means
+        deviations = self._population.deviations
+        shift = np.array(self.concept.shift, np.float32)
+        scale = np.array(self.concept.scale, np.float32)
+        if shift.any() or (scale != 1).any():
+            x = means + (x - means) * scale + deviations * shift
+        if self.concept.noise:
+            x = x + self.concept.noise * deviations * rng.standard_normal(x.shape, np.float32)
+        return super().perturb(x.astype(np.float32), y, rng)
+
+    def _quantile_along(self, vector: Vector | None, share_below: float) -> tuple[Floats, float]:
+        """Return the vector's axis, and the position on it below which this share of the samples lies."""
+        axis = standardised_axis(vector, self._population.deviations).astype(np.float32)
+        if share_below <= ROUNDING:
+            return axis, -np.inf
+        x, _ = self.reference
+        return axis, float(np.quantile(x @ axis, share_below))
 
     @cached_property
-    def _totals(self) -> Floats:
-        return np.cumsum(self._density(self._pool.x, self._pool.y))
+    def _relabelled_half_space(self) -> tuple[Floats, float]:
+        return self._quantile_along(self.concept.relabel, 1 - length_of(self.concept.relabel))
 
-    def _selected(self, count: int, rng: np.random.Generator) -> Samples:
-        rows = np.searchsorted(self._totals, rng.random(count) * self._totals[-1], side="right")
-        x = self._pool.x[rows]
-        return x, self._relabelled(x, self._pool.y[rows])
+    def relabel(self, x: Floats, y: Ints) -> Ints:
+        """Swap the classes, and then give the next class to the samples that lie furthest along ``relabel``."""
+        labels = super().relabel(x, y)
+        if not any(self.concept.relabel or ()):
+            return labels
+        axis, threshold = self._relabelled_half_space
+        return (labels + (x @ axis > threshold)) % len(self.concept.classes)
+
+    @cached_property
+    def focus_cut(self) -> Cut:
+        """Return one cut for all classes. Real classes overlap, so no other leaves P(y|x) as it is."""
+        axis, threshold = self._quantile_along(self.concept.focus, length_of(self.concept.focus))
+        return Cut(axis, np.full(len(self.concept.classes), threshold))
+
+    @cached_property
+    def _cumulative_weights(self) -> Floats:
+        return np.cumsum(self.importance_weights(self._population.x, self._population.y))
+
+    def draw_selected(self, count: int, rng: np.random.Generator) -> Samples:
+        """Draw with replacement, in proportion to the importance weights."""
+        cumulative = self._cumulative_weights
+        rows = np.searchsorted(cumulative, rng.random(count) * cumulative[-1], side="right")
+        x = self._population.x[rows]
+        return x, self.relabel(x, self._population.y[rows])
+
+
+sampler_of.register(Dataset, DatasetSampler)
 
 
 @lru_cache(maxsize=2)
-def _order(rows: int, seed: int, lap: int) -> Ints:
-    return generator(seed, "order", lap).permutation(rows)
+def _shuffled_rows(count: int, seed: int, epoch: int) -> Ints:
+    return generator(seed, "order", epoch).permutation(count)

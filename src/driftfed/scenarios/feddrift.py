@@ -8,73 +8,78 @@ import numpy as np
 from driftfed.scenarios.boundaries import SEA, Circle, Sine
 from driftfed.scenarios.concept import Concept
 from driftfed.scenarios.dataset import Dataset
-from driftfed.scenarios.scenario import Scenario
+from driftfed.scenarios.recipe import ScenarioRecipe
 from driftfed.scenarios.schedule import Schedule
 from driftfed.streams.arranged import ArrangedStream, Chosen
 from driftfed.streams.images.binary import idx_images
 from driftfed.streams.public import Folder, public_file
 from driftfed.streams.stream import as_stream
 
-# By number of concepts. A word is a step, and each digit one client's concept.
+TRAINING = {
+    "optimizer": "adam",
+    "amsgrad": True,
+    "lr": 0.01,
+    "weight_decay": 0.001,
+    "rounds": 100,
+    "local_steps": 50,
+    "batch": 50,
+    "memory": None,
+}
+
+# There is one schedule for each number of concepts. A word is a step, and each digit is one client's concept.
 _SCHEDULES = {
     2: "0000000000 0000000000 0000000000 0100000100 0111010100 0111010110 "
     "1111011110 1111011110 1111111111 1111111111 1111111111",
     4: "0000000000 0000000000 1112220000 1112220030 2211222130 2221232130 "
     "2321133133 3323133213 3033313213 0033312223 0033312223",
 }
-TRAINING = {"optimizer": "adam", "amsgrad": True, "lr": 0.01, "weight_decay": 0.001}
-TRAINING |= {"rounds": 100, "local_steps": 50, "batch": 50, "memory": None}
-SEA_THRESHOLDS = (9.0, 8.0, 7.0, 9.5)
+_SEA_THRESHOLDS = (9.0, 8.0, 7.0, 9.5)
+_MNIST_SWAPS = ((), ((1, 2),), ((3, 4),), ((5, 6),))
 
 
-def _scenario(name: str, concepts: Sequence[Concept], delta: float, **training: Any) -> Scenario:
-    schedule = Schedule.from_matrix([list(map(int, word)) for word in _SCHEDULES[len(concepts)].split()])
-    strategies = {
-        "feddrift": {"delta": delta, "max_models": None},
-        "driftsurf": {"delta": 0.2 if name == "sine-2" else delta / 2},
-        "adaptive-fedavg": {"lr": 0.1 if name == "sine-2" else 0.01},
-        "ifca": {"models": len(concepts)},
-    }
+def _recipe(name: str, concepts: Sequence[Concept], delta: float, **training: Any) -> ScenarioRecipe:
+    """Add the paper's schedule, model and settings to the concepts. ``delta`` is FedDrift's threshold."""
+    matrix = [[int(digit) for digit in word] for word in _SCHEDULES[len(concepts)].split()]
+    hidden_units = 2 * len(concepts[0].features)
     defaults = {
-        "model": f"mlp:{2 * len(concepts[0].features)}",
+        "model": f"mlp:{hidden_units}",
         "training": TRAINING | training,
-        "strategies": strategies,
+        "strategies": {
+            "feddrift": {"delta": delta, "max_models": None},
+            "driftsurf": {"delta": 0.2 if name == "sine-2" else delta / 2},
+            "adaptive-fedavg": {"lr": 0.1 if name == "sine-2" else 0.01},
+            "ifca": {"models": len(concepts)},
+        },
     }
-    return Scenario(concepts, schedule, samples=500, test_steps=1, name=name, defaults=defaults)
+    schedule = Schedule.from_matrix(matrix)
+    return ScenarioRecipe(concepts, schedule, samples=500, test_steps=1, name=name, defaults=defaults)
 
 
-def sine_2() -> Scenario:
-    """The classes on either side of a sine curve swap, client by client"""
-    return _scenario("sine-2", [Sine(), Sine(swap=((0, 1),))], delta=0.2)
+def sine_2() -> ScenarioRecipe:
+    """Return SINE-2, whose second concept swaps the classes of the first."""
+    return _recipe("sine-2", [Sine(), Sine(swap=((0, 1),))], delta=0.2)
 
 
-def circle_2() -> Scenario:
-    """A circle moves and grows, client by client"""
-    return _scenario("circle-2", [Circle((0.2, 0.5), 0.15), Circle((0.6, 0.5), 0.25)], delta=0.1)
+def circle_2() -> ScenarioRecipe:
+    """Return CIRCLE-2, whose circles differ in centre and radius."""
+    circles = [Circle(center=(0.2, 0.5), radius=0.15), Circle(center=(0.6, 0.5), radius=0.25)]
+    return _recipe("circle-2", circles, delta=0.1)
 
 
-def sea_2(thresholds: tuple[float, float] = SEA_THRESHOLDS[:2]) -> Scenario:
-    """A noisy threshold moves a little, client by client"""
-    return _scenario("sea-2", [SEA(threshold) for threshold in thresholds], delta=0.04)
+def sea_2() -> ScenarioRecipe:
+    """Return SEA-2, which has the first two of SEA-4's thresholds."""
+    return _recipe("sea-2", [SEA(threshold) for threshold in _SEA_THRESHOLDS[:2]], delta=0.04)
 
 
-def sea_4(thresholds: tuple[float, float, float, float] = SEA_THRESHOLDS) -> Scenario:
-    """Four noisy thresholds come, go and return"""
-    return _scenario("sea-4", [SEA(threshold) for threshold in thresholds], delta=0.04)
+def sea_4(thresholds: tuple[float, float, float, float] = _SEA_THRESHOLDS) -> ScenarioRecipe:
+    """Return SEA-4, by default with the thresholds that the paper states."""
+    return _recipe("sea-4", [SEA(threshold) for threshold in thresholds], delta=0.04)
 
 
-def _mnist(concepts: int, data: Folder) -> Scenario:
+def mnist(concept_count: int, data: Folder) -> ScenarioRecipe:
+    """Return MNIST-2 or MNIST-4, in which each concept after the first swaps the labels of two digits."""
     images = idx_images("mnist", [public_file(data, "mnist/train-images-idx3-ubyte")])
-    stream = as_stream(ArrangedStream(images.source, [[Chosen("all", np.arange(images.train))]]))
-    swaps = [(), ((1, 2),), ((3, 4),), ((5, 6),)][:concepts]
-    return _scenario(f"mnist-{concepts}", [Dataset(stream, swap=swap) for swap in swaps], delta=0.1, lr=0.001)
-
-
-def mnist_2(data: Folder) -> Scenario:
-    """The labels of the digits 1 and 2 swap, client by client; needs MNIST"""
-    return _mnist(2, data)
-
-
-def mnist_4(data: Folder) -> Scenario:
-    """Three swaps of two digits' labels come, go and return; needs MNIST"""
-    return _mnist(4, data)
+    one_cell = Chosen("all", np.arange(images.train))
+    stream = as_stream(ArrangedStream(images.source, [[one_cell]]))
+    concepts = [Dataset(stream, swap=swap) for swap in _MNIST_SWAPS[:concept_count]]
+    return _recipe(f"mnist-{concept_count}", concepts, delta=0.1, lr=0.001)

@@ -5,27 +5,33 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import Flags, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Ints, bounds_of, rows_of
 from driftfed._support.randomness import generator
 from driftfed.errors import InputError
-from driftfed.scenarios.concept import Concept, Samples
-from driftfed.scenarios.drift import Drift, realise
-from driftfed.scenarios.schedule import ABSENT, Absence, Row, Schedule
+from driftfed.scenarios.catalogue import find_recipe
+from driftfed.scenarios.changes import Absence
+from driftfed.scenarios.composition import realise
+from driftfed.scenarios.concept import Concept, sampler_of
+from driftfed.scenarios.dataset import Dataset, DatasetSampler
+from driftfed.scenarios.drift import Drift
+from driftfed.scenarios.interpolation import concept_lookup, interpolate
+from driftfed.scenarios.schedule import Schedule, timetable_of
+from driftfed.scenarios.selection import Samples
+from driftfed.scenarios.timetable import ABSENT, ScheduledStep
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 from driftfed.streams.stream import Stream
 
-MAX_STEP_VALUES = 500_000_000  # numbers in one step: 2 GB
+MAX_STEP_VALUES = 500_000_000  # So many numbers in one step take 2 GB.
 
 
 class Scenario(Stream):
-    """Concepts plus a schedule: a stream whose truth is known.
+    """A scenario is a stream whose truth is known, made of concepts and a schedule.
 
     Its cells are drawn on demand from each run's seed, and are not scaled. Step 0 is not scored. It keeps its
     ``concepts``, ``schedule`` and ``defaults`` as attributes.
@@ -64,54 +70,44 @@ class Scenario(Stream):
         name: str = "scenario",
         defaults: Mapping[str, Any] | None = None,
     ) -> None:
-        self.concepts, self.schedule, self.defaults = tuple(concepts), schedule, defaults or {}
-        features, classes = _shape(self.concepts, schedule)
-        sizes = np.asarray(samples)
-        if sizes.dtype.kind not in "iu" or sizes.shape not in ((), (len(schedule.clients),)) or sizes.min() < 1:
-            raise InputError(f"samples must be a whole number of 1 or more, or one for each client, not {samples!r}.")
-        self._sizes = np.broadcast_to(sizes, len(schedule.clients)).astype(np.int64)
-        if self._sizes.sum(dtype=float) * len(features) > MAX_STEP_VALUES:
-            raise InputError(f"One step would hold more than {MAX_STEP_VALUES:,} numbers. Use fewer samples.")
+        self.concepts = tuple(concepts)
+        self.schedule = schedule
+        self.defaults = defaults or {}
+        _check_concepts(self.concepts, schedule)
+        features = _feature_names(self.concepts[0])
+        self._sizes = _cell_sizes(samples, len(schedule.clients), len(features))
         if not isinstance(test_steps, int) or not 0 <= test_steps < schedule.steps:
             raise InputError(f"test_steps must be from 0 to {schedule.steps - 1}, not {test_steps!r}.")
-        self._last_trained = schedule.steps - 1 - test_steps
-        for passage in schedule._passages:
-            self.concepts[passage.source]._towards(self.concepts[passage.target], 0.5)  # refuse it now, if at all
-        rows = [int(self._sizes[row.concept != ABSENT].sum()) for row in schedule._rows()]
-        if not any(rows[1:]):
+        self._last_trained_step = schedule.steps - 1 - test_steps
+
+        timetable = timetable_of(schedule)
+        for path in timetable.incremental_paths:
+            # If no concept lies between the two, this says so now and not in the middle of a run.
+            interpolate(self.concepts[path.source], self.concepts[path.target], 0.5)
+        rows_by_step = [int(self._sizes[step.concept != ABSENT].sum()) for step in timetable]
+        if not any(rows_by_step[1:]):
             raise InputError("Every client is absent after step 0, so there is nothing to score.")
-        recipe = (
-            [concept._recipe for concept in self.concepts],
-            schedule.clients,
-            schedule.steps,
-            schedule.changes,
-            schedule.absences,
-        )
         self.schema = Schema(
             name=name,
-            rows=sum(rows),
+            rows=sum(rows_by_step),
             clients=schedule.clients,
             steps=schedule.steps,
             features=features,
-            image=self.concepts[0]._image,
-            classes=classes,
+            image=_image_shape(self.concepts[0]),
+            classes=self.concepts[0].classes,
             warm_up=1,
             seeded=True,
             has_truth=True,
-            fingerprint=hashlib.blake2b(
-                repr((recipe, self._sizes.tolist(), test_steps)).encode(), digest_size=16
-            ).hexdigest(),
+            fingerprint=_fingerprint(self.concepts, schedule, self._sizes, test_steps),
         )
 
     @staticmethod
     def named(name: str, data: str | os.PathLike[str] | None = None) -> Scenario:
-        """A scenario from a paper, with that paper's settings. ``driftfed list`` shows the names.
+        """Return a scenario from a paper, with that paper's settings. ``driftfed list`` shows the names.
 
-        ``data`` is the folder of data sets, for those that need one. By default, that in ``DRIFTFED_DATA``.
+        ``data`` is the folder of data sets, for those that need one. By default, it is that in ``DRIFTFED_DATA``.
         """
-        from driftfed.scenarios.catalogue import find
-
-        return find(name, data)
+        return Scenario(**find_recipe(name, data)._asdict())
 
     @staticmethod
     def compose(
@@ -135,35 +131,23 @@ class Scenario(Stream):
         >>> Scenario.compose(Hyperplane(), drift, clients=2, steps=8).truth()
         {'0': [0, 0, 0, 0, 0, 0, 0, 0], '1': [0, 0, 1, 1, 0, 0, 1, 1]}
         """
-        frame = Schedule(clients, steps, absences=absences)
-        concepts, changes = realise(drift, concept, frame.clients, steps, seed)
+        without_drift = Schedule(clients, steps, absences=absences)
+        concepts, changes = realise(drift, concept, without_drift.clients, steps, seed)
         return Scenario(concepts, Schedule(clients, steps, changes, absences), **options)
 
     def true_changes(self) -> list[tuple[str, int, int]]:
-        return self.schedule._transitions()
+        return timetable_of(self.schedule).changes_met()
 
     def truth(self) -> dict[str, list[int]]:
         return dict(zip(self.schedule.clients, self.schedule.matrix().T.tolist(), strict=True))
 
-    def _concept(self, number: int) -> Concept:
-        if number < self.schedule._concepts:
-            return self.concepts[number]
-        source, target, stages, first = next(p for p in reversed(self.schedule._passages) if p.first <= number)
-        return self.concepts[source]._towards(self.concepts[target], (number - first + 1) / stages)
-
     def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
-        concept = lru_cache(maxsize=len(self.concepts) + len(self._sizes))(self._concept)
-        starts = bounds_of(self._sizes)
-        for index, row in itertools.islice(enumerate(self.schedule._rows()), start, None):
-            present = row.concept != ABSENT
-            sizes, rng = self._sizes[present], generator(seed, "cells", index)
-            sources = sources_of(row, present, sizes, rng)
-            positions = rows_of(starts[:-1][present] + index * starts[-1], sizes)
-            x, y = (np.empty((len(sources), len(self.schema.features)), np.float32), np.empty(len(sources), np.int32))
-            numbers = sorted({*row.concept[present].tolist(), *row.other[present & (row.other_share > 0)].tolist()})
-            for number in numbers:
-                rows = np.flatnonzero(sources == number) if len(numbers) > 1 else slice(None)
-                x[rows], y[rows] = self._checked(concept(number)._sample_at(positions[rows], seed, rng), number)
+        timetable = timetable_of(self.schedule)
+        concept_numbered = concept_lookup(self.concepts, timetable)
+        for index, scheduled in itertools.islice(enumerate(timetable), start, None):
+            present = scheduled.concept != ABSENT
+            sizes = self._sizes[present]
+            x, y = self._draw_cells(index, scheduled, concept_numbered, seed)
             yield Step(
                 index=index,
                 x=x,
@@ -171,47 +155,100 @@ class Scenario(Stream):
                 clients=tuple(itertools.compress(self.schedule.clients, present.tolist())),
                 sizes=sizes,
                 scored=np.full(len(sizes), index > 0),
-                trained=np.full(len(sizes), index <= self._last_trained),
-                concepts=row.concept[present],
-                stable=row.stable[present],
+                trained=np.full(len(sizes), index <= self._last_trained_step),
+                concepts=scheduled.concept[present],
+                stable=scheduled.stable[present],
             )
 
-    def _checked(self, samples: Samples, number: int) -> Samples:
-        """Compiled code trusts the classes, so those of a user's concept are checked here."""
-        x, y = samples
-        if len(y) and (
-            y.dtype.kind not in "biu" or y.min() < 0 or y.max() >= len(self.schema.classes) or not np.isfinite(x).all()
-        ):
-            raise InputError(
-                f"Concept {number} must draw finite inputs, and whole classes from 0 to {len(self.schema.classes) - 1}."
-            )
-        return samples
+    def _draw_cells(
+        self, index: int, scheduled: ScheduledStep, concept_numbered: Callable[[int], Concept], seed: int
+    ) -> Samples:
+        """Draw the samples of one step's cells, back to back, with one call for each concept."""
+        rng = generator(seed, "cells", index)
+        present = scheduled.concept != ABSENT
+        sizes = self._sizes[present]
+        sample_concepts = scheduled.draw_concepts(present, sizes, rng)
+        # A sample's position in the stream is counted as if no client were ever absent.
+        bounds = bounds_of(self._sizes)
+        positions = rows_of(index * bounds[-1] + bounds[:-1][present], sizes)
+
+        is_mixed = present & (scheduled.minority_share > 0)
+        numbers = sorted({*scheduled.concept[present].tolist(), *scheduled.minority[is_mixed].tolist()})
+        x = np.empty((len(positions), len(self.schema.features)), np.float32)
+        y = np.empty(len(positions), np.int32)
+        for number in numbers:
+            rows = np.flatnonzero(sample_concepts == number) if len(numbers) > 1 else slice(None)
+            samples = _sample_at(concept_numbered(number), positions[rows], seed, rng)
+            _check_samples(samples, number, len(self.schema.classes))
+            x[rows], y[rows] = samples
+        return x, y
 
 
-def _shape(concepts: tuple[Concept, ...], schedule: Schedule) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The features and the classes that all the concepts share."""
+def _sample_at(concept: Concept, positions: Ints, seed: int, rng: np.random.Generator) -> Samples:
+    """Draw a sample for each of these positions in the stream, by which a data set avoids repeats."""
+    sampler = sampler_of(concept)
+    if isinstance(sampler, DatasetSampler) and not sampler.selects:
+        return sampler.deal(positions, seed, rng)
+    return concept.sample(len(positions), rng)
+
+
+def _check_samples(samples: Samples, number: int, classes: int) -> None:
+    """Check what a concept drew, since it may be a user's and compiled code trusts the classes."""
+    x, y = samples
+    if not len(y):
+        return
+    if y.dtype.kind not in "biu" or y.min() < 0 or y.max() >= classes or not np.isfinite(x).all():
+        raise InputError(f"Concept {number} must draw finite inputs, and whole classes from 0 to {classes - 1}.")
+
+
+def _feature_names(concept: Concept) -> tuple[str, ...]:
+    return concept.features + tuple(f"noise{number + 1}" for number in range(concept.noise_features))
+
+
+def _image_shape(concept: Concept) -> tuple[int, int, int] | None:
+    """Return the shape of a concept's inputs, if they are all pixels."""
+    if isinstance(concept, Dataset) and not concept.noise_features:
+        return concept.stream.schema.image
+    return None
+
+
+def _check_concepts(concepts: tuple[Concept, ...], schedule: Schedule) -> None:
+    """Check that the schedule has all the concepts that it uses, and that they share their features and classes."""
     if not isinstance(schedule, Schedule):
         raise InputError("A scenario's schedule is a Schedule. For a matrix, use Schedule.from_matrix.")
     if not all(isinstance(concept, Concept) for concept in concepts):
         raise InputError("A scenario's concepts are instances of Concept, such as Hyperplane() or SEA(8).")
-    if schedule._concepts > len(concepts):
-        raise InputError(
-            f"The schedule uses concept {schedule._concepts - 1}, counting from 0, but there are only {len(concepts)}."
-        )
-    shapes = [(c.features + tuple(f"noise{i + 1}" for i in range(c.noise_features)), c.classes) for c in concepts]
-    for number, (features, classes) in enumerate(shapes):
-        if (features, classes) != shapes[0]:
+    highest = timetable_of(schedule).concept_count - 1
+    if highest >= len(concepts):
+        raise InputError(f"The schedule uses concept {highest}, counting from 0, but there are only {len(concepts)}.")
+    first_features = _feature_names(concepts[0])
+    first_classes = concepts[0].classes
+    for number, concept in enumerate(concepts[1:], start=1):
+        features = _feature_names(concept)
+        if features != first_features or concept.classes != first_classes:
             raise InputError(
                 f"Concept {number} has other features or classes than concept 0: {len(features)} and "
-                f"{len(classes)}, against {len(shapes[0][0])} and {len(shapes[0][1])}."
+                f"{len(concept.classes)}, against {len(first_features)} and {len(first_classes)}."
             )
-    return shapes[0]
 
 
-def sources_of(row: Row, present: Flags | Ints, sizes: Ints, rng: np.random.Generator) -> Ints:
-    """The concept of each sample of these clients' cells."""
-    sources = np.repeat(row.concept[present], sizes)
-    if row.other_share.any():
-        rarer = rng.random(len(sources)) < np.repeat(row.other_share[present], sizes)
-        sources[rarer] = np.repeat(row.other[present], sizes)[rarer]
-    return sources
+def _cell_sizes(samples: int | Sequence[int], clients: int, features: int) -> Ints:
+    """Check the setting ``samples``, and return the size of each client's cells."""
+    given = np.asarray(samples)
+    if given.dtype.kind not in "iu" or given.shape not in ((), (clients,)) or given.min() < 1:
+        raise InputError(f"samples must be a whole number of 1 or more, or one for each client, not {samples!r}.")
+    sizes = np.broadcast_to(given, clients).astype(np.int64)
+    if sizes.sum(dtype=float) * features > MAX_STEP_VALUES:
+        raise InputError(f"One step would hold more than {MAX_STEP_VALUES:,} numbers. Use fewer samples.")
+    return sizes
+
+
+def _fingerprint(concepts: Sequence[Concept], schedule: Schedule, sizes: Ints, test_steps: int) -> str:
+    """Hash all that decides a scenario's samples. Run folders store this, so the hashed text must not change."""
+    descriptions = [
+        repr(concept) + concept.stream.schema.fingerprint if isinstance(concept, Dataset) else repr(concept)
+        for concept in concepts
+    ]
+    design = (descriptions, schedule.clients, schedule.steps, schedule.changes, schedule.absences)
+    text = repr((design, sizes.tolist(), test_steps))
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

@@ -130,7 +130,7 @@ def _small_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
 
 def _sea_plans(options: Options) -> dict[str, Plan]:
     settings: Settings = {"seeds": options.count_seeds(2, 5), "rounds": options.size(10, 100)}
-    return {"sea-4-files": plan(sea_4((8.0, 9.0, 7.0, 9.0)), _ON_THE_FILES, **settings)}
+    return {"sea-4-files": plan(Scenario(**sea_4((8.0, 9.0, 7.0, 9.0))._asdict()), _ON_THE_FILES, **settings)}
 
 
 def _sea_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
