@@ -5,7 +5,8 @@ from scipy import ndimage, stats
 from driftfed import InputError, Stream
 from driftfed.scenarios import Hyperplane
 from driftfed.shift import cumulative_variance, jensen_shannon_distance, shifts, stress_test, transform_images
-from driftfed.shift.stress import Bench
+from driftfed.shift.bench import Bench
+from driftfed.shift.images import blurred
 from driftfed.streams.images.build import read_images
 
 rng = np.random.default_rng(0)
@@ -34,7 +35,7 @@ def test_clean_cifar_has_the_posters_components(data):
 def test_the_blur_is_scipys():
     x = rng.random((1, 3, 6, 7), np.float32)
     expected = ndimage.gaussian_filter(x, 1.3, mode="mirror", radius=1, axes=(2, 3))
-    assert np.allclose(shifts._blurred(x, np.float32(1.3)), expected, atol=1e-6)
+    assert np.allclose(blurred(x, np.float32(1.3)), expected, atol=1e-6)
 
 
 def test_each_level_draws_its_stated_factors():

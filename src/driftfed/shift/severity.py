@@ -5,19 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driftfed._support.arrays import Floats
+from driftfed._support.arrays import Floats, Ints
 from driftfed.errors import InputError
 
 
-def _rows(samples: ArrayLike) -> Floats:
+def _as_matrix(samples: ArrayLike) -> Floats:
+    """Check the samples, and flatten each to one row."""
     x = np.asarray(samples, np.float32)
     if not x.ndim or not x.size or not np.isfinite(x).all():
         raise InputError("Severity is measured on an array of finite numbers, with a row for each sample.")
     return x.reshape(len(x), -1)
 
 
+def _histograms(x: Floats, low: Floats, width: Floats, bins: int) -> Ints:
+    """Return counts shaped (features, bins), where each feature's bins divide its range evenly."""
+    features = x.shape[1]
+    bin_numbers = ((x - low) / width * bins).astype(np.int64).clip(max=bins - 1)
+    flat_numbers = bin_numbers + np.arange(features) * bins
+    return np.bincount(flat_numbers.ravel(), minlength=features * bins).reshape(features, bins)
+
+
 def jensen_shannon_distance(first: ArrayLike, second: ArrayLike, bins: int = 256) -> float:
-    """The mean, over features, of the Jensen-Shannon distance between two sets of samples.
+    """Return the mean, over features, of the Jensen-Shannon distance between two sets of samples.
 
     Each feature's two histograms share their bins, so a mere shift counts. The distance is the root of the
     divergence in nats, and runs from 0 to 0.833. Sampling alone gives about ``sqrt(bins / (4 * samples))``.
@@ -29,26 +38,22 @@ def jensen_shannon_distance(first: ArrayLike, second: ArrayLike, bins: int = 256
     """
     from scipy.spatial.distance import jensenshannon
 
-    one, other = _rows(first), _rows(second)
+    one = _as_matrix(first)
+    other = _as_matrix(second)
     if one.shape[1] != other.shape[1] or bins < 2:
         raise InputError(
             f"The sets must have the same features, not {one.shape[1]} and {other.shape[1]}, and 2 bins or more."
         )
-    low, high = np.minimum(one.min(axis=0), other.min(axis=0)), np.maximum(one.max(axis=0), other.max(axis=0))
-    width, offsets = np.where(high > low, high - low, 1), np.arange(len(low)) * bins
-    counts = [
-        np.bincount(
-            (((x - low) / width * bins).astype(np.int64).clip(max=bins - 1) + offsets).ravel(),
-            minlength=len(low) * bins,
-        )
-        for x in (one, other)
-    ]
-    with np.errstate(invalid="ignore"):  # rounding may leave a divergence just below 0
-        return float(np.nan_to_num(jensenshannon(*(each.reshape(-1, bins) for each in counts), axis=1)).mean())
+    low = np.minimum(one.min(axis=0), other.min(axis=0))
+    high = np.maximum(one.max(axis=0), other.max(axis=0))
+    width = np.where(high > low, high - low, 1)
+    with np.errstate(invalid="ignore"):  # Rounding may leave a divergence just below 0, whose root is NaN.
+        distances = jensenshannon(_histograms(one, low, width, bins), _histograms(other, low, width, bins), axis=1)
+    return float(np.nan_to_num(distances).mean())
 
 
 def cumulative_variance(samples: ArrayLike, components: Sequence[int] = (1, 2, 3, 10, 100)) -> dict[int, float]:
-    """The share of the variance in the first so many principal components, for each of these numbers.
+    """Return the share of the variance in the first so many principal components, for each of these numbers.
 
     It describes one set, and need not rise with severity: blur raises it, and noise lowers it.
 
@@ -59,8 +64,9 @@ def cumulative_variance(samples: ArrayLike, components: Sequence[int] = (1, 2, 3
     """
     from sklearn.decomposition import PCA
 
-    x = _rows(samples)
+    x = _as_matrix(samples)
     if not len(components) or min(components) < 1 or not np.ptp(x, axis=0).any():
         raise InputError("Principal components need samples that vary, and counts of 1 or more.")
-    shares = np.cumsum(PCA(min(max(components), *x.shape), random_state=0).fit(x).explained_variance_ratio_)
-    return {count: float(shares[min(count, len(shares)) - 1]) for count in components}
+    fitted = min(max(components), *x.shape)
+    shares = np.cumsum(PCA(fitted, random_state=0).fit(x).explained_variance_ratio_)
+    return {count: float(shares[min(count, fitted) - 1]) for count in components}

@@ -11,9 +11,11 @@ from driftfed.errors import counted
 from driftfed.models import MLP, ResNet
 from driftfed.report.drawing import Drawing, new_figure
 from driftfed.report.tables import TextTable
+from driftfed.scenarios.selection import Samples
 from driftfed.shift import cumulative_variance, jensen_shannon_distance
-from driftfed.shift.shifts import LEVELS, Samples, transformed, usual_shifts
-from driftfed.shift.stress import CLEAN, Bench, accuracies
+from driftfed.shift.bench import CLEAN, Bench, accuracies
+from driftfed.shift.images import LEVELS
+from driftfed.shift.shifts import transformed, usual_shifts
 from driftfed.studies.cifar import ABOUT_FEATURES, BACKBONE, features_of, read_set
 from driftfed.studies.reading import beside, curve_panels, exceeds, interval, percent
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section, Settings

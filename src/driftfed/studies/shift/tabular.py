@@ -12,7 +12,7 @@ from driftfed.api.planning import Plan
 from driftfed.errors import counted
 from driftfed.report.tables import TextTable
 from driftfed.scenarios import Hyperplane
-from driftfed.shift.stress import LEARNERS, Bench, accuracies
+from driftfed.shift.bench import LEARNERS, Bench, accuracies
 from driftfed.studies.reading import beside, curve_panels, exceeds, interval, percent
 from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section, Settings
 
