@@ -10,7 +10,7 @@ def test_the_quick_table_sets_every_row_beside_the_papers(cli):
     rows = {row["name"]: row for row in answer["rows"] if row["published"]}
     assert len(rows) == 22 * 4
     assert rows["sine-2: Oblivious"]["published"] == 0.5211
-    assert abs(rows["sine-2: FedDrift"]["measured"] - PUBLISHED["feddrift", "sine-2"][0]) < 0.02
+    assert abs(rows["sine-2: FedDrift"]["measured"] - PUBLISHED["feddrift", "sine-2"].mean) < 0.02
 
 
 def test_mnist_swaps_its_digits_and_uses_no_image_twice(data):

@@ -9,7 +9,7 @@ from driftfed.engine import sweep
 from driftfed.streams.public import public_file
 from driftfed.studies import reproduction
 from driftfed.studies.reading import values
-from driftfed.studies.study import Claim, Part, Row, Section, Study
+from driftfed.studies.study import Claim, Measurement, Section, Study, StudyPart
 
 
 def plans(options):
@@ -22,14 +22,14 @@ def findings(outcomes, _):
         Claim("A half turn costs more.", whole < slight, "so"),
         Claim("It costs <less>.", whole > slight, "not so"),
     ]
-    yield Section("Turns", "Two of them.", claims, [Row("half turn", 0.5, whole)])
+    yield Section("Turns", "Two of them.", claims, [Measurement("half turn", 0.5, whole)])
 
 
 @pytest.fixture
 def small(monkeypatch):
-    needs_data = Part(lambda options: public_file(options.data, "mnist/lost"), findings)
+    needs_data = StudyPart(lambda options: public_file(options.data, "mnist/lost"), findings)
     monkeypatch.setattr(
-        reproduction, "find_study", lambda _: Study("T", "P", {"a": Part(plans, findings), "b": needs_data})
+        reproduction, "find_study", lambda _: Study("T", "P", {"a": StudyPart(plans, findings), "b": needs_data})
     )
 
 
@@ -58,7 +58,10 @@ def test_missing_data_is_named_and_skipped_unless_it_was_asked_for(cli, small):
         "save lost (gzipped or not) in here/mnist"
         in cli("reproduce small --quick --data here --json").json["skipped"][0]
     )
-    assert cli("reproduce small --only b").status == 2
+    refusal = cli("reproduce small --only b --data here")
+    assert refusal.status == 2
+    assert "here/mnist" in refusal.err
+    assert "left out" not in refusal.err
 
 
 def test_a_folder_of_other_files_is_refused(cli, small):

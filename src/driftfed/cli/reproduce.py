@@ -34,11 +34,11 @@ def reproduce(
     from driftfed.cli.printing import print_findings
     from driftfed.engine.sweep import workers_or_ray
     from driftfed.studies import reproduction
-    from driftfed.studies.study import Options
+    from driftfed.studies.study import StudyOptions
 
     folder = out.expanduser() if out else Path("runs", study + "-quick" * quick + "-full" * full)
     with contextlib.redirect_stdout(sys.stderr):
-        options = Options(quick, full, seeds, data, device)
+        options = StudyOptions(quick, full, seeds, data, device)
         findings = reproduction.reproduce(
             study, folder, options, only or (), overwrite, workers_or_ray(workers, ray), progress=True
         )

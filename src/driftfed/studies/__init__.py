@@ -1,1 +1,1 @@
-"""The runs, tables and figures that reproduce one paper each. ``driftfed reproduce`` is their door."""
+"""The runs, tables and figures that reproduce one paper each. ``driftfed reproduce`` carries them out."""

@@ -12,28 +12,32 @@ from driftfed.streams.arranged import Source
 from driftfed.streams.images.build import holds_images, read_images
 from driftfed.streams.images.sets import Images
 from driftfed.streams.public import public_folder
-from driftfed.studies.study import Options
+from driftfed.studies.study import StudyOptions
 
 BACKBONE = ResNet(18, frozen=True, size=64)
 ABOUT_FEATURES = "frozen features of a pretrained ResNet-18 at 64 pixels"
 
+_IMAGES_AT_A_TIME = 5000
 
-def read_set(name: str, options: Options) -> Images:
-    """The training and test images in this folder of the data."""
+
+def read_set(name: str, options: StudyOptions) -> Images:
+    """Read the training and test images in this folder of the data."""
     folder = public_folder(options.data, name, holds_images)
-    if (images := read_images(folder)) is None or images.train == len(images.y):
+    images = read_images(folder)
+    if images is None or images.train == len(images.y):
         raise InputError(f"{folder} must hold both the training and the test images.")
     return images
 
 
-def features_of(x: Floats, options: Options, model: ResNet = BACKBONE) -> Floats:
-    """The features of images that are shaped (count, channels, height, width)."""
+def features_of(x: Floats, options: StudyOptions, model: ResNet = BACKBONE) -> Floats:
+    """Return the features of images that are shaped (count, channels, height, width)."""
     return extractor_of(model, x.shape[1:], options.device)(x.reshape(len(x), -1))
 
 
-def feature_source(images: Images, options: Options) -> Source:
-    """All of these images, as features."""
-    extractor, rows = extractor_of(BACKBONE, images.shape, options.device), np.arange(len(images.y))
-    features = np.concatenate([extractor(images.take(part)) for part in np.array_split(rows, len(rows) // 5000 + 1)])
-    take, known = partial(np.take, features, axis=0), images.fingerprint + extractor.name
-    return Source(images.name, (extractor.width,), images.classes, images.y, take, known)
+def feature_source(images: Images, options: StudyOptions) -> Source:
+    """Return a source of the features of all these images."""
+    extractor = extractor_of(BACKBONE, images.shape, options.device)
+    batches = np.array_split(np.arange(len(images.y)), len(images.y) // _IMAGES_AT_A_TIME + 1)
+    features = np.concatenate([extractor(images.take(rows)) for rows in batches])
+    take = partial(np.take, features, axis=0)
+    return Source(images.name, (extractor.width,), images.classes, images.y, take, images.fingerprint + extractor.name)

@@ -1,5 +1,6 @@
 """What all studies read from their outcomes, and how they write it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,46 +17,63 @@ from driftfed.report.curves import plot_line
 from driftfed.report.drawing import Drawing, new_figure
 from driftfed.report.numbers import with_interval
 from driftfed.store.outcome import Outcome, state_file
-from driftfed.studies.study import Row
+from driftfed.studies.study import Measurement, Outcomes
 
 Curve = tuple[Floats, Floats]
 Curves = Mapping[str, Curve]
 
 
 def values(outcome: Outcome, strategy: str, metric: str = "accuracy") -> Floats:
-    """A strategy's metric, for each seed."""
+    """Return a strategy's metric for each seed."""
     return outcome.by_seed.filter(strategy=strategy)[metric].to_numpy()
 
 
-def accuracy(outcome: Outcome, *chosen: pl.Expr, **equal: Any) -> Floats:
-    """For each seed, the accuracy over the scores that meet these conditions."""
-    scores = outcome.tables["scores"].filter(True, *chosen, **equal)
+def mean_over_scenarios(outcomes: Outcomes, strategy: str, metric: str) -> float:
+    """Return the mean of a strategy's metric over all seeds of all these outcomes."""
+    return float(np.mean([values(outcome, strategy, metric) for outcome in outcomes.values()]))
+
+
+def accuracy(outcome: Outcome, *conditions: pl.Expr, **columns: Any) -> Floats:
+    """Return each seed's accuracy over the scores that meet these conditions and have these values in columns."""
+    scores = outcome.tables["scores"].filter(True, *conditions, **columns)
     return scores.group_by("seed").agg(accuracy=share_correct()).sort("seed")["accuracy"].to_numpy()
 
 
+def labels_of(outcome: Outcome) -> list[str]:
+    """Return the labels of an outcome's strategies."""
+    return [spec.label for spec in outcome.manifest.strategies]
+
+
+def first_of(outcomes: Outcomes) -> Outcome:
+    """Return the first outcome, which stands for all where they share their settings."""
+    return next(iter(outcomes.values()))
+
+
 def last_notes(outcome: Outcome, strategy: str) -> list[dict[str, Any]]:
-    """The notes of a strategy's last state, for each seed."""
-    position = [spec.label for spec in outcome.manifest.strategies].index(strategy)
+    """Return the notes of a strategy's last state for each seed."""
+    position = labels_of(outcome).index(strategy)
     return [decode(outcome.blobs[state_file(position, seed)]())["state"].notes for seed in outcome.manifest.seeds]
 
 
 def percent(shares: Floats | float, digits: int = 1) -> str:
-    """The mean, as in ``84.1``."""
+    """Write the mean in per cent, as in ``84.1``."""
     return f"{100 * np.mean(shares):.{digits}f}"
 
 
-def beside(row: Row) -> str:
-    """A share in per cent, as ``measured (published)``."""
-    return percent(row.measured) + ("" if row.published is None else f" ({percent(row.published)})")
+def beside(share: Measurement) -> str:
+    """Write a share in per cent, as ``measured (published)``."""
+    if share.published is None:
+        return percent(share.measured)
+    return f"{percent(share.measured)} ({percent(share.published)})"
 
 
 def interval(shares: Floats, signed: bool = False) -> str:
-    """The mean over seeds with half its 95% interval, in points."""
+    """Write the mean over seeds with half its 95% interval, in points."""
     return with_interval(estimate(shares), METRICS["accuracy"], signed).replace("%", "")
 
 
 def exceeds(first: Floats, second: Floats | float) -> bool:
-    """Whether the first is the greater by a one-sided t test at 5%, paired by seed. One seed is taken at its word."""
+    """Tell whether the first is the greater by a one-sided t test at 5%, paired by seed. One seed needs no test."""
     gap = estimate(first - second, confidence=0.9)
     return (gap.mean if gap.low is None else gap.low) > 0
 
@@ -72,18 +90,21 @@ def draw_curves(axes: Axes, curves: Curves, legend: bool = True) -> None:
 def curve_panels(
     name: str, title: str, caption: str, panels: Mapping[str, Curves], axis: str = "step", share_y: bool = True
 ) -> Drawing:
-    """A figure with a panel of accuracies for each entry. Panels with the same lines share one legend."""
-    columns = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3
-    rows = -(-len(panels) // columns)
-    figure, names = new_figure(0.6 + 2.6 * rows), {tuple(curves) for curves in panels.values()}
+    """Draw a panel of accuracies for each entry. If all panels have the same lines, they share one legend."""
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    line_names = [tuple(curves) for curves in panels.values()]
+    shares_legend = len(set(line_names)) == 1
+    figure = new_figure(0.6 + 2.6 * rows)
     grid = figure.subplots(rows, columns, sharey=share_y, squeeze=False)
     for axes, (heading, curves) in zip(grid.flat, panels.items(), strict=False):
-        draw_curves(axes, curves, legend=len(names) > 1)
+        draw_curves(axes, curves, legend=not shares_legend)
         axes.set(title=heading, xlabel=axis)
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:
         axes.set_ylabel("accuracy")
-    if len(names) == 1 and len(shared := names.pop()) > 1:
-        figure.legend(grid[0, 0].lines, shared, loc="outside upper left", ncols=min(len(shared), 6))
+    legend = line_names[0]
+    if shares_legend and len(legend) > 1:
+        figure.legend(grid[0, 0].lines, legend, loc="outside upper left", ncols=min(len(legend), 6))
     return Drawing(name, title, caption, figure)

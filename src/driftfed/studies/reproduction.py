@@ -23,15 +23,16 @@ from driftfed.report.tables import as_latex
 from driftfed.store import folder
 from driftfed.store.outcome import Outcome
 from driftfed.streams.public import MissingDataError
-from driftfed.studies.study import Options, Section, Study
+from driftfed.studies.study import Section, Study, StudyOptions
 
 STUDIES = ("impact", "feddrift", "shift", "stream-weights", "label-skew")
-MARKER, FINDINGS = "study.json", "findings.json"
+MARKER = "study.json"
+FINDINGS = "findings.json"
 
 
 @dataclass(frozen=True)
 class Findings:
-    """What a study found, and the parts that it left out for want of data."""
+    """The findings are a study's sections, and a note on each part that it left out for want of data."""
 
     name: str
     study: Study
@@ -39,10 +40,13 @@ class Findings:
     skipped: list[str]
 
     def as_json(self) -> dict[str, Any]:
-        rows = [row._replace(measured=float(row.measured)) for section in self.sections for row in section.rows]
-        claims = [claim._replace(holds=bool(claim.holds)) for section in self.sections for claim in section.claims]
-        listed = {"rows": [row._asdict() for row in rows], "claims": [claim._asdict() for claim in claims]}
-        return {"study": self.name, **listed, "skipped": self.skipped}
+        """Return the figures and the claims of all sections, with NumPy's scalars as Python's."""
+        rows = []
+        claims = []
+        for section in self.sections:
+            rows += [row._asdict() | {"measured": float(row.measured)} for row in section.rows]
+            claims += [claim._asdict() | {"holds": bool(claim.holds)} for claim in section.claims]
+        return {"study": self.name, "rows": rows, "claims": claims, "skipped": self.skipped}
 
 
 def find_study(name: str) -> Study:
@@ -53,11 +57,14 @@ def find_study(name: str) -> Study:
 
 
 def _claim_folder(out: Path, name: str) -> None:
+    """Mark the folder as this study's, unless it holds something else."""
     marker = json.dumps({"format": 1, "study": name}).encode() + b"\n"
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. --out names a folder.")
-    if (found := files.contents(out)) and not (MARKER in found and (out / MARKER).read_bytes() == marker):
-        raise InputError(f"{out} is not a folder of this study, and holds {listing(found, 4)}. Choose another --out.")
+    held = files.contents(out)
+    is_marked = MARKER in held and (out / MARKER).read_bytes() == marker
+    if held and not is_marked:
+        raise InputError(f"{out} is not a folder of this study, and holds {listing(held, 4)}. Choose another --out.")
     files.write_file(out / MARKER, marker)
 
 
@@ -78,49 +85,66 @@ def stored_outcomes(
 
 
 def _files(findings: Findings) -> dict[str, bytes]:
-    answer, sections = findings.as_json(), findings.sections
+    """Return the page, the figures, the tables and the JSON, each under its path in the study's folder."""
+    answer = findings.as_json()
     contents = {PAGE: fill("study.html", findings=findings, claims=answer["claims"])}
-    contents |= figure_files([drawing for section in sections for drawing in section.drawings])
-    for title, table in (named for section in sections for named in section.tables.items()):
-        stem = "tables/" + re.sub(r"\W+", "-", title.lower()).strip("-")
-        contents[f"{stem}.csv"] = as_csv(pl.DataFrame(table.rows, table.headings, orient="row"))
-        contents[f"{stem}.tex"] = as_latex(table)
-    return contents | {FINDINGS: json.dumps(answer, indent=1).encode()}
+    contents |= figure_files([drawing for section in findings.sections for drawing in section.drawings])
+    for section in findings.sections:
+        for title, table in section.tables.items():
+            stem = "tables/" + re.sub(r"\W+", "-", title.lower()).strip("-")
+            contents[f"{stem}.csv"] = as_csv(pl.DataFrame(table.rows, table.headings, orient="row"))
+            contents[f"{stem}.tex"] = as_latex(table)
+    contents[FINDINGS] = json.dumps(answer, indent=1).encode()
+    return contents
+
+
+def _plan_parts(
+    study: Study, options: StudyOptions, only: Sequence[str]
+) -> tuple[dict[str, Mapping[str, Plan]], list[str]]:
+    """Return each wanted part's plans, and a note on each part that lacks its data and was not asked for by name."""
+    plans = {}
+    skipped = []
+    for name, part in study.parts.items():
+        if only and name not in only:
+            continue
+        try:
+            plans[name] = part.plans(options)
+        except MissingDataError as error:
+            if only:
+                raise
+            note = f"The part {name!r} is left out. {error}"
+            warnings.warn(note, DataWarning, stacklevel=3)
+            skipped.append(note)
+    if not plans:
+        raise InputError("No part of this study can run without its data. " + skipped[0])
+    return plans, skipped
 
 
 def reproduce(
     name: str,
     out: Path,
-    options: Options,
+    options: StudyOptions,
     only: Sequence[str] = (),
     overwrite: bool = False,
     workers: Workers = None,
     progress: bool = False,
 ) -> Findings:
     """Run the study, or ``only`` some parts, going on from whatever ``out`` already holds."""
-    study, plans, skipped = find_study(name), {}, []
+    study = find_study(name)
     if options.quick and options.full:
         raise InputError("Give --quick or --full, not both.")
-    for wanted in set(only) - study.parts.keys():
-        raise unknown(f"part of {name}", wanted, study.parts)
-    for key, part in study.parts.items():
-        try:
-            if key in only or not only:
-                plans[key] = part.plans(options)
-        except MissingDataError as error:
-            if only:
-                raise
-            skipped.append(f"The part {key!r} is left out. {error}")
-            warnings.warn(skipped[-1], DataWarning, stacklevel=2)
-    if not plans:
-        raise InputError("No part of this study can run without its data. " + skipped[0])
+    for part in only:
+        if part not in study.parts:
+            raise unknown(f"part of {name}", part, study.parts)
+    plans, skipped = _plan_parts(study, options, only)
     _claim_folder(out, name)
     findings = Findings(name, study, [], skipped)
     with files.locked(out):
-        for key in list(plans):
-            outcomes = stored_outcomes(plans.pop(key), out / "runs", overwrite, workers, progress)
+        for part in list(plans):
+            # Plans hold their streams, so each part's are dropped once they have run.
+            outcomes = stored_outcomes(plans.pop(part), out / "runs", overwrite, workers, progress)
             with style():
-                findings.sections.extend(study.parts[key].findings(outcomes, options))
+                findings.sections.extend(study.parts[part].findings(outcomes, options))
         with style():
             for path, content in _files(findings).items():
                 files.write_file(out / path, content)

@@ -18,8 +18,8 @@ Outcomes = Mapping[str, Outcome]
 
 
 @dataclass(frozen=True)
-class Options:
-    """How a study is to be run."""
+class StudyOptions:
+    """These options say how a study is to be run."""
 
     quick: bool = False
     full: bool = False
@@ -28,16 +28,20 @@ class Options:
     device: str | None = None
 
     def size(self, quick: Value, usual: Value, full: Value | None = None) -> Value:
-        """The one of these that was asked for. Where the usual setting is the paper's, there is no other."""
-        return quick if self.quick else full if self.full and full is not None else usual
+        """Return the value for the size that was asked for. ``full`` is left out where the usual one is the paper's."""
+        if self.quick:
+            return quick
+        if self.full and full is not None:
+            return full
+        return usual
 
     def count_seeds(self, quick: int, usual: int, full: int | None = None) -> int:
-        """As `size`, unless the user gave a number."""
+        """Return the number of seeds that the user gave, or else that for the size."""
         return self.size(quick, usual, full) if self.seeds is None else self.seeds
 
 
-class Row(NamedTuple):
-    """A measured figure, beside the paper's if it gives one. Shares run from 0 to 1."""
+class Measurement(NamedTuple):
+    """A measurement is a figure from the runs, beside the paper's if it gives one. Shares run from 0 to 1."""
 
     name: str
     published: float | None
@@ -45,7 +49,7 @@ class Row(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A statement, whether the runs bear it out, and the figures that decide that."""
+    """A claim holds if the runs bear it out, and its evidence gives the figures that decide that."""
 
     claim: str
     holds: bool | np.bool_
@@ -54,26 +58,26 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """The findings on one topic."""
+    """A section holds the findings on one topic."""
 
     title: str
     text: str
     claims: Sequence[Claim] = ()
-    rows: Sequence[Row] = ()
+    rows: Sequence[Measurement] = ()
     tables: Mapping[str, TextTable] = field(default_factory=dict)
     drawings: Sequence[Drawing] = ()
 
 
-class Part(NamedTuple):
-    """Comparisons that run together, each under the name of its folder, and what is made of them."""
+class StudyPart(NamedTuple):
+    """A part plans comparisons that run together, each under its folder's name, and reads findings from them."""
 
-    plans: Callable[[Options], Mapping[str, Plan]]
-    findings: Callable[[Outcomes, Options], Iterable[Section]]
+    plans: Callable[[StudyOptions], Mapping[str, Plan]]
+    findings: Callable[[Outcomes, StudyOptions], Iterable[Section]]
 
 
 class Study(NamedTuple):
-    """One paper's parts, by the names that ``--only`` takes."""
+    """A study holds one paper's parts, by the names that ``--only`` takes."""
 
     title: str
     paper: str
-    parts: Mapping[str, Part]
+    parts: Mapping[str, StudyPart]

@@ -10,32 +10,36 @@ from driftfed.streams.public import public_folder
 from driftfed.studies.feddrift.figures import over_time
 from driftfed.studies.feddrift.table import MAIN, beside_published
 from driftfed.studies.reading import exceeds, percent, values
-from driftfed.studies.study import Claim, Options, Outcomes, Part, Section, Settings
+from driftfed.studies.study import Claim, Outcomes, Section, Settings, StudyOptions, StudyPart
 
 _FEDDRIFT = {"delta": 0.06, "start_apart": True}
+_STRATEGIES = [name for name in MAIN if name != "oracle"]  # Real data has no known truth.
 
 
-def _plans(options: Options) -> dict[str, Plan]:
+def _plans(options: StudyOptions) -> dict[str, Plan]:
     size = options.size(64, 112, 224)
     stream = fmow_stream(public_folder(options.data, "fmow_v1.1", lambda folder: (folder / METADATA).exists()), size)
     stream.defaults = {"strategies": {"feddrift": _FEDDRIFT}}
-    strategies = {name: name + ":start_apart=false" * name.endswith("eager") for name in MAIN if name != "oracle"}
+    strategies = {name: name for name in _STRATEGIES} | {"feddrift-eager": "feddrift-eager:start_apart=false"}
     settings: Settings = TRAINING | {"rounds": options.size(2, 10), "batch": 32, "lr": 1e-4 if options.full else 1e-3}
-    model, seeds = ResNet(18, frozen=not options.full, size=size), options.count_seeds(1, 5)
+    model = ResNet(18, frozen=not options.full, size=size)
+    seeds = options.count_seeds(1, 5)
     return {"fmow": plan(stream, strategies, model=model, seeds=seeds, device=options.device, **settings)}
 
 
-def _findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
+def _findings(outcomes: Outcomes, _: StudyOptions) -> Iterator[Section]:
     table, rows = beside_published(outcomes, "accuracy")
-    own, plain = (values(outcomes["fmow"], label) for label in ("feddrift", "fedavg"))
+    feddrift = values(outcomes["fmow"], "feddrift")
+    oblivious = values(outcomes["fmow"], "fedavg")
+    evidence = f"{percent(feddrift)} against {percent(oblivious)}"
     yield Section(
         "FMoW",
         f"The model is {outcomes['fmow'].manifest.model}. The paper trains all of a ResNet-18 at 224 pixels.",
-        [Claim("On FMoW, FedDrift beats Oblivious.", exceeds(own, plain), f"{percent(own)} against {percent(plain)}")],
+        [Claim("On FMoW, FedDrift beats Oblivious.", exceeds(feddrift, oblivious), evidence)],
         rows,
         {"FMoW: measured (published)": table},
-        [over_time(outcomes, [label for label in MAIN if label != "oracle"])],
+        [over_time(outcomes, _STRATEGIES)],
     )
 
 
-PART = Part(_plans, _findings)
+PART = StudyPart(_plans, _findings)

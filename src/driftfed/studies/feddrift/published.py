@@ -1,5 +1,7 @@
 """The paper's Table 4: accuracy in per cent without the cells of drift, as the mean and deviation of five trials."""
 
+from typing import NamedTuple
+
 COLUMNS = ("sine-2", "circle-2", "sea-2", "mnist-2", "sea-4", "mnist-4", "fmow")
 _TABLE = """
 Oblivious        fedavg            52.11/1.79 88.38/0.17 86.46/0.22 87.37/0.16 85.40/0.09 82.95/0.03 58.57/0.07
@@ -27,9 +29,22 @@ Oracle-W         oracle-w          98.53/0.15 97.81/0.13 87.31/0.75 93.91/0.05 8
 """
 _ROWS = [line.split() for line in _TABLE.strip().splitlines()]
 
-NAMES = {strategy: name for name, strategy, *_ in _ROWS}  # the paper's name for each of ours
+
+class PublishedAccuracy(NamedTuple):
+    """These are the mean and the standard deviation over the trials, as shares from 0 to 1."""
+
+    mean: float
+    deviation: float
+
+
+def _parse(cell: str) -> PublishedAccuracy:
+    mean, deviation = (round(float(number) / 100, 4) for number in cell.split("/"))
+    return PublishedAccuracy(mean, deviation)
+
+
+NAMES = {strategy: name for name, strategy, *_ in _ROWS}  # This gives the paper's name for each strategy.
 PUBLISHED = {
-    (strategy, column): tuple(round(float(number) / 100, 4) for number in cell.split("/"))
+    (strategy, column): _parse(cell)
     for _, strategy, *cells in _ROWS
-    for column, cell in zip(COLUMNS, cells, strict=False)
+    for column, cell in zip(COLUMNS, cells, strict=False)  # The oracles have no figure for FMoW.
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
 from driftfed.errors import counted, listing
 from driftfed.metrics.by_seed import METRICS
@@ -11,129 +12,155 @@ from driftfed.report.numbers import written
 from driftfed.report.tables import TextTable
 from driftfed.scenarios import Scenario
 from driftfed.scenarios.feddrift import sea_4
+from driftfed.store.outcome import Outcome
 from driftfed.studies.feddrift import figures
 from driftfed.studies.feddrift.published import NAMES, PUBLISHED
-from driftfed.studies.reading import beside, exceeds, percent, values
-from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section, Settings
+from driftfed.studies.reading import beside, exceeds, first_of, labels_of, mean_over_scenarios, percent, values
+from driftfed.studies.study import Claim, Measurement, Outcomes, Section, Settings, StudyOptions, StudyPart
 
 SCENARIOS = ("sine-2", "circle-2", "sea-2", "sea-4")
 MAIN = ("fedavg", "window", "feddrift-eager", "feddrift", "oracle")
-_ON_THE_FILES = ("fedavg", "aue-pc", "window:steps=2", "decay-linear", "decay-exponential")
 STABLE = "accuracy_stable"
-_MULTIPLE = ("feddrift", "oracle", "ifca", "cfl")  # how the names begin of those that give clients different models
+
+# The authors' data files for SEA-4 have these thresholds, on which these strategies are run again.
+_FILE_THRESHOLDS = (8.0, 9.0, 7.0, 9.0)
+_RUN_ON_THE_FILES = ("fedavg", "aue-pc", "window:steps=2", "decay-linear", "decay-exponential")
+# The names of the strategies that give clients different models begin with these.
+_CLUSTERING_PREFIXES = ("feddrift", "oracle", "ifca", "cfl")
 
 
-def labels_of(outcomes: Outcomes) -> list[str]:
-    return [spec.label for spec in next(iter(outcomes.values())).manifest.strategies]
+def _stable(outcome: Outcome, label: str) -> Floats:
+    """Return each seed's accuracy without the cells of drift, which is the paper's metric."""
+    return values(outcome, label, STABLE)
 
 
-def beside_published(outcomes: Outcomes, metric: str = STABLE) -> tuple[TextTable, list[Row]]:
-    """A table of ``measured (published)``, and its rows."""
-    rows = {
-        (label, name): Row(f"{name}: {NAMES[label]}", PUBLISHED[label, name][0], values(outcome, label, metric).mean())
-        for name, outcome in outcomes.items()
-        for label in labels_of(outcomes)
-    }
-    cells = [[NAMES[label], label, *(beside(rows[label, name]) for name in outcomes)] for label in labels_of(outcomes)]
+def beside_published(outcomes: Outcomes, metric: str = STABLE) -> tuple[TextTable, list[Measurement]]:
+    """Return a table of ``measured (published)``, and the figures in it."""
+    labels = labels_of(first_of(outcomes))
+    rows = {}
+    for name, outcome in outcomes.items():
+        for label in labels:
+            measured = values(outcome, label, metric).mean()
+            rows[label, name] = Measurement(f"{name}: {NAMES[label]}", PUBLISHED[label, name].mean, measured)
+    cells = [[NAMES[label], label, *(beside(rows[label, name]) for name in outcomes)] for label in labels]
     return TextTable(["in the paper", "strategy", *outcomes], cells, names=2), list(rows.values())
 
 
-def _with_drift(outcomes: Outcomes) -> tuple[TextTable, list[Row]]:
-    labels = labels_of(outcomes)
+def _with_drift(outcomes: Outcomes) -> tuple[TextTable, list[Measurement]]:
+    """Return a table of the accuracy over all cells, and the figures in it."""
+    labels = labels_of(first_of(outcomes))
     means = {(label, name): values(outcome, label).mean() for name, outcome in outcomes.items() for label in labels}
     cells = [[label, *(percent(means[label, name]) for name in outcomes)] for label in labels]
     rows = [
-        Row(f"{name}: {NAMES[label]}, with the cells of drift", None, mean) for (label, name), mean in means.items()
+        Measurement(f"{name}: {NAMES[label]}, with the cells of drift", None, mean)
+        for (label, name), mean in means.items()
     ]
     return TextTable(["strategy", *outcomes], cells), rows
 
 
 def _costs(outcomes: Outcomes) -> TextTable:
-    def mean(label: str, metric: str) -> float:
-        return float(np.mean([values(outcome, label, metric) for outcome in outcomes.values()]))
+    """Tabulate each strategy's models, and its updates and bytes as multiples of FedAvg's."""
 
-    cells = [
-        [label, written(mean(label, "models"), METRICS["models"])]
-        + [f"{mean(label, metric) / mean('fedavg', metric):.2f}" for metric in ("updates", "bytes")]
-        for label in labels_of(outcomes)
-    ]
+    def against_fedavg(label: str, metric: str) -> str:
+        ratio = mean_over_scenarios(outcomes, label, metric) / mean_over_scenarios(outcomes, "fedavg", metric)
+        return f"{ratio:.2f}"
+
+    cells = []
+    for label in labels_of(first_of(outcomes)):
+        models = written(mean_over_scenarios(outcomes, label, "models"), METRICS["models"])
+        cells.append([label, models, against_fedavg(label, "updates"), against_fedavg(label, "bytes")])
     return TextTable(["strategy", "models at the end", "updates, against fedavg", "bytes, against fedavg"], cells)
 
 
+def _near_published(outcomes: Outcomes) -> Claim:
+    misses = []
+    for name, outcome in outcomes.items():
+        for label in NAMES:
+            measured = _stable(outcome, label).mean()
+            published = PUBLISHED[label, name]
+            if abs(measured - published.mean) > max(0.02, 2 * published.deviation):
+                misses.append(f"{label} on {name} ({percent(measured)} against {percent(published.mean)})")
+    total = len(NAMES) * len(outcomes)
+    evidence = f"{total - len(misses)} of the {total} are"
+    if misses:
+        evidence += f". Not so: {listing(misses, 8)}"
+    return Claim("Every figure is within 2 points or 2 published deviations of the paper's.", not misses, evidence)
+
+
 def _near_oracle(outcomes: Outcomes, points: float) -> Claim:
-    gaps = {name: (values(o, "oracle", STABLE) - values(o, "feddrift", STABLE)).mean() for name, o in outcomes.items()}
+    gaps = {
+        name: (_stable(outcome, "oracle") - _stable(outcome, "feddrift")).mean() for name, outcome in outcomes.items()
+    }
     behind = ", ".join(f"{name} {percent(gap)}" for name, gap in gaps.items())
     claim = f"FedDrift is within {points} points of the oracle on {listing(outcomes)}."
     return Claim(claim, max(gaps.values()) <= points / 100, f"It is behind by: {behind}")
 
 
-def _beats_one_model(outcomes: Outcomes) -> Iterator[Claim]:
-    rivals = [label for label in labels_of(outcomes) if not label.startswith(_MULTIPLE) and label in NAMES]
-    for name, outcome in outcomes.items():
-        own, rival = values(outcome, "feddrift", STABLE), max(rivals, key=lambda r: values(outcome, r, STABLE).mean())
-        theirs = values(outcome, rival, STABLE)
-        evidence = f"{percent(own)}, against {percent(theirs)} for {rival}"
-        yield Claim(f"On {name}, FedDrift beats every single model and ensemble.", exceeds(own, theirs), evidence)
+def _beats_one_model(name: str, outcome: Outcome) -> Claim:
+    rivals = [label for label in labels_of(outcome) if label in NAMES and not label.startswith(_CLUSTERING_PREFIXES)]
+    best_rival = max(rivals, key=lambda label: _stable(outcome, label).mean())
+    feddrift = _stable(outcome, "feddrift")
+    rival = _stable(outcome, best_rival)
+    evidence = f"{percent(feddrift)}, against {percent(rival)} for {best_rival}"
+    return Claim(f"On {name}, FedDrift beats every single model and ensemble.", exceeds(feddrift, rival), evidence)
 
 
 def _needs_merging(outcomes: Outcomes, name: str) -> Claim:
-    own, eager = (values(outcomes[name], label, STABLE) for label in ("feddrift", "feddrift-eager"))
+    feddrift = _stable(outcomes[name], "feddrift")
+    eager = _stable(outcomes[name], "feddrift-eager")
     claim = f"On {name}, where two concepts appear at once, FedDrift beats FedDrift-Eager."
-    return Claim(claim, exceeds(own, eager), f"{percent(own)}, against {percent(eager)}")
+    return Claim(claim, exceeds(feddrift, eager), f"{percent(feddrift)}, against {percent(eager)}")
 
 
 def _section(title: str, outcomes: Outcomes, claims: list[Claim], suffix: str, drawn: list[str]) -> Section:
-    manifest = next(iter(outcomes.values())).manifest
-    (stable, rows), (overall, more) = beside_published(outcomes), _with_drift(outcomes)
-    text = f"{counted(len(manifest.seeds), 'seed')}, with {counted(manifest.training.rounds, 'round')} a step. "
-    tables = {"Without the cells of drift{}: measured (published)": stable, "With the cells of drift{}": overall}
+    """Report on some scenarios. ``suffix`` goes in the tables' titles, and the ``drawn`` get a map of their models."""
+    manifest = first_of(outcomes).manifest
+    stable_table, stable_rows = beside_published(outcomes)
+    overall_table, overall_rows = _with_drift(outcomes)
     return Section(
         title,
-        text + "The paper has 5 trials with 100 rounds. Accuracy is in per cent.",
+        f"{counted(len(manifest.seeds), 'seed')}, with {counted(manifest.training.rounds, 'round')} a step. "
+        "The paper has 5 trials with 100 rounds. Accuracy is in per cent.",
         claims,
-        rows + more,
-        {name.format(suffix): table for name, table in (tables | {"Costs{}": _costs(outcomes)}).items()},
+        stable_rows + overall_rows,
+        {
+            f"Without the cells of drift{suffix}: measured (published)": stable_table,
+            f"With the cells of drift{suffix}": overall_table,
+            f"Costs{suffix}": _costs(outcomes),
+        },
         [figures.over_time(outcomes, MAIN), *(figures.clustering(outcomes[name]) for name in drawn)],
     )
 
 
-def _small_plans(options: Options) -> dict[str, Plan]:
-    settings: Settings = {"seeds": options.count_seeds(2, 5), "rounds": options.size(10, 100)}
-    return {name: plan(name, list(NAMES), **settings) for name in SCENARIOS}
+def _small_settings(options: StudyOptions) -> Settings:
+    return {"seeds": options.count_seeds(2, 5), "rounds": options.size(10, 100)}
 
 
-def _small_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
-    apart = [
-        f"{label} on {name} ({percent(own)} against {percent(mean)})"
-        for name, outcome in outcomes.items()
-        for label in NAMES
-        for own, (mean, deviation) in [(values(outcome, label, STABLE).mean(), PUBLISHED[label, name])]
-        if abs(own - mean) > max(0.02, 2 * deviation)
-    ]
-    total = len(NAMES) * len(outcomes)
+def _small_plans(options: StudyOptions) -> dict[str, Plan]:
+    return {name: plan(name, list(NAMES), **_small_settings(options)) for name in SCENARIOS}
+
+
+def _small_findings(outcomes: Outcomes, _: StudyOptions) -> Iterator[Section]:
     claims = [
-        Claim(
-            "Every figure is within 2 points or 2 published deviations of the paper's.",
-            not apart,
-            f"{total - len(apart)} of the {total} are" + f". Not so: {listing(apart, 8)}" * bool(apart),
-        ),
-        _near_oracle(outcomes, 1.2),
-        *_beats_one_model(outcomes),
+        _near_published(outcomes),
+        _near_oracle(outcomes, points=1.2),
+        *(_beats_one_model(name, outcome) for name, outcome in outcomes.items()),
         _needs_merging(outcomes, "sea-4"),
     ]
-    yield _section("The four small scenarios", outcomes, claims, "", ["sine-2", "sea-4"])
-    text = "Why a server that watches only the mean is slow to see a staggered drift, and what accuracy costs."
+    yield _section("The four small scenarios", outcomes, claims, suffix="", drawn=["sine-2", "sea-4"])
     yield Section(
-        "Views and costs", text, drawings=[figures.views(outcomes["sine-2"]), figures.against_bytes(outcomes)]
+        "Views and costs",
+        "Why a server that watches only the mean is slow to see a staggered drift, and what accuracy costs.",
+        drawings=[figures.views(outcomes["sine-2"]), figures.against_bytes(outcomes)],
     )
 
 
-def _sea_plans(options: Options) -> dict[str, Plan]:
-    settings: Settings = {"seeds": options.count_seeds(2, 5), "rounds": options.size(10, 100)}
-    return {"sea-4-files": plan(Scenario(**sea_4((8.0, 9.0, 7.0, 9.0))._asdict()), _ON_THE_FILES, **settings)}
+def _sea_plans(options: StudyOptions) -> dict[str, Plan]:
+    scenario = Scenario(**sea_4(_FILE_THRESHOLDS)._asdict())
+    return {"sea-4-files": plan(scenario, _RUN_ON_THE_FILES, **_small_settings(options))}
 
 
-def _sea_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
+def _sea_findings(outcomes: Outcomes, _: StudyOptions) -> Iterator[Section]:
     table, rows = beside_published({"sea-4": outcomes["sea-4-files"]})
     widest = max(abs(row.measured - (row.published or 0)) for row in rows)
     yield Section(
@@ -151,29 +178,32 @@ def _sea_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
     )
 
 
-def _mnist_plans(options: Options) -> dict[str, Plan]:
+def _mnist_plans(options: StudyOptions) -> dict[str, Plan]:
     settings: Settings = options.size({"rounds": 1, "local_steps": 10}, {"rounds": 2}, {})
-    strategies, seeds = list(NAMES) if options.full else MAIN, options.count_seeds(1, 3, 5)
+    strategies = list(NAMES) if options.full else MAIN
+    seeds = options.count_seeds(1, 3, 5)
     scenarios = [Scenario.named(name, options.data) for name in ("mnist-2", "mnist-4")]
     return {
-        each.schema.name: plan(each, strategies, seeds=seeds, device=options.device, **settings) for each in scenarios
+        scenario.schema.name: plan(scenario, strategies, seeds=seeds, device=options.device, **settings)
+        for scenario in scenarios
     }
 
 
-def _mnist_findings(outcomes: Outcomes, _: Options) -> Iterator[Section]:
+def _mnist_findings(outcomes: Outcomes, _: StudyOptions) -> Iterator[Section]:
     models = values(outcomes["mnist-4"], "feddrift", "models")
     claims = [
-        _near_oracle(outcomes, 1.5),
+        _near_oracle(outcomes, points=1.5),
         Claim(
             "FedDrift ends mnist-4 with one model for each concept in most seeds.",
             bool(np.mean(models == 4) > 0.5),
             f"Its models, by seed: {listing(models.astype(int))}",
         ),
-        *_beats_one_model(outcomes),
+        *(_beats_one_model(name, outcome) for name, outcome in outcomes.items()),
         _needs_merging(outcomes, "mnist-4"),
     ]
-    yield _section("MNIST", outcomes, claims, " on MNIST", ["mnist-4"])
+    yield _section("MNIST", outcomes, claims, suffix=" on MNIST", drawn=["mnist-4"])
 
 
-SEA_FILES = Part(_sea_plans, _sea_findings)
-SMALL, MNIST = Part(_small_plans, _small_findings), Part(_mnist_plans, _mnist_findings)
+SEA_FILES = StudyPart(_sea_plans, _sea_findings)
+SMALL = StudyPart(_small_plans, _small_findings)
+MNIST = StudyPart(_mnist_plans, _mnist_findings)

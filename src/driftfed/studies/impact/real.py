@@ -20,14 +20,21 @@ from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 from driftfed.streams.public import public_file
 from driftfed.studies.reading import draw_curves, percent
-from driftfed.studies.study import Claim, Options, Outcomes, Part, Row, Section
+from driftfed.studies.study import Claim, Measurement, Outcomes, Section, StudyOptions, StudyPart
 
 DETECTOR = "ddm:drift_threshold=1.88,server_share=0.1"
 WATCHERS = [*(f"client {client}" for client in CLIENTS), "server"]
 
+_ROWS_PER_STEP = 1000
+_TURBULENT_PERIODS = (0, 1, 5)  # The paper singles out these periods of CoverType.
+
 
 class Experiment(NamedTuple):
-    """A data set, its quick, usual and full sizes, and its published alarms by watcher and period."""
+    """An experiment is one data set, with the paper's table and figure on it.
+
+    The table counts ``alarms`` in periods of ``period`` steps, with a row for each watcher. ``epochs`` and ``seeds``
+    are for a quick, a usual and, where that differs, a full study.
+    """
 
     name: str
     file: str
@@ -40,11 +47,15 @@ class Experiment(NamedTuple):
 
     @property
     def published(self) -> Floats:
+        """Return the published alarms by watcher and period."""
         return np.array([row.split() for row in self.alarms.split(",")], float)
 
 
 _ELECTRICITY = Experiment(
-    *("Electricity", "electricity/elecNormNew.arff", "II", 9),
+    name="Electricity",
+    file="electricity/elecNormNew.arff",
+    table="II",
+    figure=9,
     period=10,
     epochs=(100, 500),
     seeds=(1, 5, 20),
@@ -53,7 +64,10 @@ _ELECTRICITY = Experiment(
     "1.7 1.8 1.7 .4 1.8",
 )
 _COVERTYPE = Experiment(
-    *("CoverType", "covertype/covtype.data", "III", 10),
+    name="CoverType",
+    file="covertype/covtype.data",
+    table="III",
+    figure=10,
     period=100,
     epochs=(5, 500),
     seeds=(1, 1, 20),
@@ -63,23 +77,24 @@ _COVERTYPE = Experiment(
 )
 
 
-def _stream(experiment: Experiment, options: Options) -> Stream:
-    """The rows dealt out in turn, 100 to a cell, with each feature scaled to [0, 1] over the whole file."""
+def _stream(experiment: Experiment, options: StudyOptions) -> Stream:
+    """Deal the rows out in turn, 100 to a cell, with each feature scaled to [0, 1] over the whole file."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         path = public_file(options.data, experiment.file)
-        read = Stream.from_table(path, label=-1, clients=1, step=1000, warm_up=1, scale=False)
-    x, y = map(np.concatenate, zip(*((step.x, step.y) for step in read.iter_steps(0)), strict=True))
+        whole = Stream.from_table(path, label=-1, clients=1, step=_ROWS_PER_STEP, warm_up=1, scale=False)
+    steps = list(whole.iter_steps(0))
+    x = np.concatenate([step.x for step in steps])
+    y = np.concatenate([step.y for step in steps])
     x = (x - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12)
+    labels = np.array(whole.schema.classes)[y]
+    clients = np.resize(CLIENTS, len(y))
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        clients = np.resize(CLIENTS, len(y))
-        stream = Stream.from_arrays(
-            x, np.array(read.schema.classes)[y], client=clients, step=1000, warm_up=1, scale=False
-        )
+        stream = Stream.from_arrays(x, labels, client=clients, step=_ROWS_PER_STEP, warm_up=1, scale=False)
     stream.schema = stream.schema.model_copy(update={"name": experiment.name, "warnings": ()})
     return stream
 
 
-def _plans(experiment: Experiment, options: Options) -> dict[str, Plan]:
+def _plans(experiment: Experiment, options: StudyOptions) -> dict[str, Plan]:
     training = {key: value for key, value in TRAINING.items() if key != "local_steps"}
     settings: dict[str, Any] = {
         "model": MODEL,
@@ -91,65 +106,99 @@ def _plans(experiment: Experiment, options: Options) -> dict[str, Plan]:
     return {experiment.name.lower(): plan(_stream(experiment, options), "fedavg", seeds=seeds, **settings)}
 
 
-def _alarms_by_step(outcome: Outcome) -> Floats:
-    """Alarms in an average run, by watcher and step."""
+class Alarms(NamedTuple):
+    """These count an average run's alarms by step or by period. ``clients`` has a row for each client."""
+
+    clients: Floats
+    server: Floats
+
+
+def _alarms_by_step(outcome: Outcome) -> Alarms:
+    # Clients are named from 1, and the server's alarms have no client.
     watcher = pl.col("client").cast(int).fill_null(len(WATCHERS)) - 1
+    watchers, steps = outcome.tables["alarms"].select(watcher, "step").to_numpy().T
     counts = np.zeros((len(WATCHERS), outcome.manifest.stream.steps))
-    np.add.at(counts, tuple(outcome.tables["alarms"].select(watcher, "step").to_numpy().T), 1)
-    return counts / len(outcome.manifest.seeds)
+    np.add.at(counts, (watchers, steps), 1)
+    counts /= len(outcome.manifest.seeds)
+    return Alarms(clients=counts[:-1], server=counts[-1])
 
 
-def _rise(claim: str, first: Floats, second: Floats) -> Claim:
-    """Whether two series by step go up and down together."""
+def _correlates(claim: str, first: Floats, second: Floats) -> Claim:
+    """Judge by Spearman's rank correlation whether two series go up and down together."""
     rho, p = spearmanr(first, second) if np.ptp(first) and np.ptp(second) else (0.0, 1.0)
     return Claim(claim, rho > 0 and p < 0.05, f"Spearman's rho over the steps is {rho:.2f} (p = {p:.2g})")
 
 
-def _claims(experiment: Experiment, by_step: Floats, counts: Floats, accuracy: Floats) -> Iterator[Claim]:
-    name, local, server = experiment.name, counts[:-1].mean(axis=0), counts[-1]
-    falls = np.maximum(-np.diff(accuracy), 0)  # into steps 2, 3 and so on
-    if experiment is _ELECTRICITY:
-        inside = float(np.mean((accuracy >= 0.6) & (accuracy <= 0.8)))
-        yield Claim(f"{name}: most steps score between 60% and 80%.", inside > 0.5, f"{percent(inside, 0)}% of them do")
-        lengths = np.bincount(np.arange(1, by_step.shape[1]) // experiment.period)
-        spread = [np.std(own / lengths) / max(np.mean(own / lengths), 1e-9) for own in (local, server)]
-        yield Claim(
-            f"{name}: alarms come at a steady rate (a coefficient of variation under 0.5 between periods).",
-            max(spread) < 0.5,
-            "It is {:.2f} at the clients and {:.2f} at the server".format(*spread),
-        )
-    else:
-        stormy = np.isin(np.arange(len(server)), [0, 1, 5])
-        yield Claim(
-            f"{name}: the server raises most alarms in steps 0-199 and from step 500.",
-            server[stormy].min() > server[~stormy].max(),
-            f"By period: {', '.join(f'{count:g}' for count in server)}",
-        )
-        within = stormy[np.arange(2, by_step.shape[1]) // experiment.period]
-        yield Claim(
-            f"{name}: accuracy falls more in those steps.",
-            falls[within].mean() > falls[~within].mean(),
-            f"The mean fall is {percent(falls[within], 2)} a step there, and {percent(falls[~within], 2)} elsewhere",
-        )
-    period = int(np.abs(np.log((local + 1) / (server + 1))).argmax())
-    fewer, more = sorted((local[period], server[period]))
+def _falls(accuracy: Floats) -> Floats:
+    """Return how far accuracy falls into each step from step 2 on, since step 1 is the first that is scored."""
+    return np.maximum(-np.diff(accuracy), 0)
+
+
+def _variation(rates: Floats) -> float:
+    """Return the coefficient of variation."""
+    return float(np.std(rates) / max(float(np.mean(rates)), 1e-9))
+
+
+def _electricity_claims(steps: int, by_period: Alarms, accuracy: Floats) -> Iterator[Claim]:
+    inside = float(np.mean((accuracy >= 0.6) & (accuracy <= 0.8)))
+    yield Claim("Electricity: most steps score between 60% and 80%.", inside > 0.5, f"{percent(inside, 0)}% of them do")
+    scored_steps = np.bincount(np.arange(1, steps) // _ELECTRICITY.period)
+    at_clients = _variation(by_period.clients.mean(axis=0) / scored_steps)
+    at_server = _variation(by_period.server / scored_steps)
+    yield Claim(
+        "Electricity: alarms come at a steady rate (a coefficient of variation under 0.5 between periods).",
+        max(at_clients, at_server) < 0.5,
+        f"It is {at_clients:.2f} at the clients and {at_server:.2f} at the server",
+    )
+
+
+def _covertype_claims(steps: int, by_period: Alarms, accuracy: Floats) -> Iterator[Claim]:
+    server = by_period.server
+    is_turbulent = np.isin(np.arange(len(server)), _TURBULENT_PERIODS)
+    yield Claim(
+        "CoverType: the server raises most alarms in steps 0-199 and from step 500.",
+        server[is_turbulent].min() > server[~is_turbulent].max(),
+        f"By period: {', '.join(f'{count:g}' for count in server)}",
+    )
+    falls = _falls(accuracy)
+    within = is_turbulent[np.arange(2, steps) // _COVERTYPE.period]
+    yield Claim(
+        "CoverType: accuracy falls more in those steps.",
+        falls[within].mean() > falls[~within].mean(),
+        f"The mean fall is {percent(falls[within], 2)} a step there, and {percent(falls[~within], 2)} elsewhere",
+    )
+
+
+def _claims(experiment: Experiment, by_step: Alarms, by_period: Alarms, accuracy: Floats) -> Iterator[Claim]:
+    """Yield the claims on this data set alone, and then those that the paper makes on both."""
+    particular = _electricity_claims if experiment is _ELECTRICITY else _covertype_claims
+    yield from particular(len(by_step.server), by_period, accuracy)
+
+    name = experiment.name
+    local = by_period.clients.mean(axis=0)
+    server = by_period.server
+    widest = int(np.abs(np.log((local + 1) / (server + 1))).argmax())
+    fewer, more = sorted((local[widest], server[widest]))
     yield Claim(
         f"{name}: in some period, the counts of alarms at a client and at the server differ by a factor of two.",
         more >= 2 * fewer and more > 0,
-        f"From step {period * experiment.period}, they are {local[period]:.1f} and {server[period]:.1f}",
+        f"From step {widest * experiment.period}, they are {local[widest]:.1f} and {server[widest]:.1f}",
     )
-    yield _rise(f"{name}: local alarms go with the server's.", by_step[:-1, 1:].sum(axis=0), by_step[-1, 1:])
-    yield _rise(f"{name}: local alarms go with falls in global accuracy.", by_step[:-1, 2:].sum(axis=0), falls)
-    yield _rise(f"{name}: the server's alarms go with falls in global accuracy.", by_step[-1, 2:], falls)
+    all_local = by_step.clients.sum(axis=0)
+    falls = _falls(accuracy)
+    yield _correlates(f"{name}: local alarms go with the server's.", all_local[1:], by_step.server[1:])
+    yield _correlates(f"{name}: local alarms go with falls in global accuracy.", all_local[2:], falls)
+    yield _correlates(f"{name}: the server's alarms go with falls in global accuracy.", by_step.server[2:], falls)
 
 
-def _drawing(experiment: Experiment, outcome: Outcome, by_step: Floats) -> Drawing:
+def _drawing(experiment: Experiment, outcome: Outcome, by_step: Alarms) -> Drawing:
+    """Draw the accuracy above the alarms, with the server's pointing down."""
     figure = new_figure(4.2)
     above, below = figure.subplots(2, sharex=True, height_ratios=[2, 1])
     draw_curves(above, {"global": curve(outcome.tables["scores"])})
-    steps = np.arange(by_step.shape[1])
-    below.bar(steps, by_step[:-1].mean(axis=0), 1, color=COLOURS[0], label="a client")
-    below.bar(steps, -by_step[-1], 1, color=COLOURS[1], label="the server")
+    steps = np.arange(len(by_step.server))
+    below.bar(steps, by_step.clients.mean(axis=0), 1, color=COLOURS[0], label="a client")
+    below.bar(steps, -by_step.server, 1, color=COLOURS[1], label="the server")
     below.axhline(0, color=GREY, lw=0.5)
     below.yaxis.set_major_formatter(lambda count, _: f"{abs(count):g}")
     figure.legend(loc="outside lower right", ncols=2)
@@ -159,35 +208,43 @@ def _drawing(experiment: Experiment, outcome: Outcome, by_step: Floats) -> Drawi
     return Drawing(f"figure-{experiment.figure}", title, "The global model's accuracy, and DDM's alarms.", figure)
 
 
-def _findings(experiment: Experiment, outcomes: Outcomes, _: Options) -> Iterator[Section]:
+def _beside_published(experiment: Experiment, steps: int, counts: Floats) -> tuple[TextTable, list[Measurement]]:
+    """Return a table of alarms by watcher and period as ``measured (published)``, and the figures in it."""
+    periods = [f"{start}-{min(start + experiment.period, steps) - 1}" for start in range(0, steps, experiment.period)]
+    rows = []
+    cells = []
+    for watcher, published, measured in zip(WATCHERS, experiment.published.tolist(), counts.tolist(), strict=True):
+        figures = [
+            Measurement(f"{experiment.name}: alarms, {watcher}, steps {period}", theirs, ours)
+            for period, theirs, ours in zip(periods, published, measured, strict=True)
+        ]
+        rows += figures
+        cells.append([watcher, *(f"{figure.measured:.1f} ({figure.published:g})" for figure in figures)])
+    return TextTable(["steps", *periods], cells), rows
+
+
+def _findings(experiment: Experiment, outcomes: Outcomes, _: StudyOptions) -> Iterator[Section]:
     (outcome,) = outcomes.values()
-    manifest, by_step = outcome.manifest, _alarms_by_step(outcome)
-    starts = list(range(0, manifest.stream.steps, experiment.period))
-    counts = np.add.reduceat(by_step, starts, axis=1)
+    manifest = outcome.manifest
+    by_step = _alarms_by_step(outcome)
+    starts = np.arange(0, manifest.stream.steps, experiment.period)
+    by_period = Alarms(np.add.reduceat(by_step.clients, starts, axis=1), np.add.reduceat(by_step.server, starts))
+    counts = np.vstack(by_period)
     if counts.shape != experiment.published.shape:
         raise InputError(f"{experiment.file} has {manifest.stream.rows:,} rows, so it is not the whole data set.")
-    periods = [f"{start}-{min(start + experiment.period, manifest.stream.steps) - 1}" for start in starts]
-    rows = [
-        [
-            Row(f"{experiment.name}: alarms, {watcher}, steps {period}", *pair)
-            for period, *pair in zip(periods, *both, strict=True)
-        ]
-        for watcher, *both in zip(WATCHERS, experiment.published.tolist(), counts.tolist(), strict=True)
-    ]
-    cells = [
-        [watcher, *(f"{r.measured:.1f} ({r.published:g})" for r in own)]
-        for watcher, own in zip(WATCHERS, rows, strict=True)
-    ]
+    table, rows = _beside_published(experiment, manifest.stream.steps, counts)
     overall = outcome.by_seed["accuracy"].to_numpy().mean()
+    accuracy_by_step = curve(outcome.tables["scores"])[1]
     yield Section(
         experiment.name,
         f"{counted(len(manifest.seeds), 'seed')} at {manifest.training.epochs} epochs a step; the paper has 20 at 500. "
         f"Accuracy is {percent(overall)}%. The server's detector sees a random tenth of the errors.",
-        list(_claims(experiment, by_step, counts, curve(outcome.tables["scores"])[1])),
-        [Row(f"{experiment.name}: accuracy", None, overall), *(row for own in rows for row in own)],
-        {f"Table {experiment.table}: alarms, measured (published)": TextTable(["steps", *periods], cells)},
+        list(_claims(experiment, by_step, by_period, accuracy_by_step)),
+        [Measurement(f"{experiment.name}: accuracy", None, overall), *rows],
+        {f"Table {experiment.table}: alarms, measured (published)": table},
         [_drawing(experiment, outcome, by_step)],
     )
 
 
-ELECTRICITY, COVERTYPE = (Part(partial(_plans, e), partial(_findings, e)) for e in (_ELECTRICITY, _COVERTYPE))
+ELECTRICITY = StudyPart(partial(_plans, _ELECTRICITY), partial(_findings, _ELECTRICITY))
+COVERTYPE = StudyPart(partial(_plans, _COVERTYPE), partial(_findings, _COVERTYPE))
