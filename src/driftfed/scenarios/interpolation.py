@@ -11,6 +11,7 @@ import numpy as np
 from driftfed.errors import InputError
 from driftfed.scenarios.boundaries import Hyperplane, orientation_of, turned
 from driftfed.scenarios.concept import Concept, sampler_of
+from driftfed.scenarios.dataset import Dataset
 from driftfed.scenarios.timetable import Timetable
 
 _PARALLEL = 1 - 1e-9  # Two unit vectors count as parallel from this absolute cosine on.
@@ -45,7 +46,7 @@ def _explicit_setting(name: str, concept: Concept) -> Any:
     """Return a setting, with None replaced by the numbers that it stands for."""
     if name == "class_mix":
         return tuple(sampler_of(concept).class_shares)
-    if name in ("focus", "relabel"):
+    if name == "focus" or (name == "relabel" and isinstance(concept, Dataset)):
         return getattr(concept, name) or (0.0,) * len(concept.features)
     return getattr(concept, name)
 

@@ -85,7 +85,7 @@ class Timetable:
         by_key = self._split_by_client(changes)
         keys = sorted(by_key)
         self._change_keys = np.array(keys)
-        self._change_columns = np.array([by_key[key] for key in keys]).T
+        self._change_columns: Ints = np.array([by_key[key] for key in keys]).T
 
         departures = []
         returns = []
@@ -162,7 +162,7 @@ class Timetable:
 
         stage = (step - onset) * stages // np.maximum(duration, 1)
         progress = np.where(stage >= stages, 1.0, stage / np.maximum(stages, 1))
-        is_past_half: Flags = progress >= 0.5
+        is_past_half = progress >= 0.5
         is_between = (first_number != _NO_PATH) & (progress > 0) & (progress < 1)
         concept = np.where(is_between, first_number + stage - 1, np.where(is_past_half, target, source))
         minority = np.where(is_past_half, source, target)
