@@ -17,7 +17,7 @@ _CENTRES = 1.2 * np.random.default_rng(0).normal(size=(8, 10))
 
 @dataclass(frozen=True)
 class Blobs(Concept):
-    """Eight Gaussian classes in ten dimensions."""
+    """This concept has eight Gaussian classes in ten dimensions."""
 
     classes = tuple("abcdefgh")
 
@@ -27,37 +27,41 @@ class Blobs(Concept):
 
 
 def bursts() -> Scenario:
-    """Every four steps, two other classes make up all of the samples."""
+    """Return a scenario in which, every four steps, two other classes make up all of the samples."""
     rng = np.random.default_rng(1)
     concepts = [Blobs(class_mix=tuple((rng.permutation(8) < 2) / 2)) for _ in range(30)]
-    return Scenario(concepts, Schedule(10, 120, [Change(4 * n, n) for n in range(1, 30)]), name="bursts")
+    changes = [Change(step=4 * number, concept=number) for number in range(1, len(concepts))]
+    return Scenario(concepts, Schedule(clients=10, steps=120, changes=changes), name="bursts")
 
 
 def stationary(clients: int = 10, steps: int = 120, samples: int = 100) -> Scenario:
+    """Return a noisy plane that never drifts."""
     concept = Hyperplane(dimensions=5, label_noise=0.05)
     return Scenario([concept], Schedule(clients, steps), samples=samples, name="stationary")
 
 
 def impact(number: int) -> Scenario:
-    """Without the paper's training, under whose single SGD step the optimiser decides, and not the strategy."""
+    """Return an impact scenario without the paper's training, whose one SGD update a step hides the strategy."""
     scenario = Scenario.named(f"impact-{number}")
     scenario.defaults = {}
     return scenario
 
 
 def table(path: Path, **options: object) -> Stream:
+    """Read a table, and keep its data warnings out of the output."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         return Stream.from_table(path, **options)
 
 
 def seasons(data: Path) -> Stream:
-    """Whether a day of the rain data is warm, from features that do not tell the season."""
+    """Return the task of telling whether a day of the rain data is warm, from features that hide the season."""
     features = "Humidity3pm,Pressure9am,WindDir3pm,WindSpeed3pm,Rainfall,Sunshine"
     options = {"label": "MaxTemp>24", "time": "Date", "clients": 10, "step": "1mo", "features": features}
     return table(data / "rain/weatherAUS.csv.gz", **options)
 
 
 def all_streams(data: Path) -> dict[str, Callable[[], Stream]]:
+    """Return a function that builds each stream, so that only those that are used are read."""
     dealt = {"label": -1, "clients": 10, "step": 1000}
     air = {"label": "PM2.5>75", "client": "station", "time": "year,month,day,hour", "step": "1w"}
     rain = {"label": "RainTomorrow", "client": "Location", "time": "Date", "step": "1mo", "drop": "RISK_MM"}
