@@ -82,10 +82,10 @@ PATTERNS = ["%Y-%m-%dT%H:%M:%S%z", "%d %B %Y, %I:%M:%S %p", "%a, %b %d %Y %H:%M:
 def test_a_date(moment, pattern, data):
     moment = moment.replace(microsecond=0, tzinfo=UTC)
     text = moment.strftime(pattern)
-    assert read_dates(pl.Series([text]), None, str).moments[0] == moment.timestamp() * 10**6
+    assert read_dates(pl.Series([text]), str).moments[0] == moment.timestamp() * 10**6
     with contextlib.suppress(InputError):
         other = data.draw(mangled(text, st.text("09-/:. T+", min_size=1, max_size=2)))
-        assert read_dates(pl.Series([other]), None, str).moments[0] is not None
+        assert read_dates(pl.Series([other]), str).moments[0] is not None
 
 
 @settings(max_examples=200)

@@ -86,7 +86,6 @@ def with_line(number, line):
     [
         (b"", "is empty"),
         (CSV.splitlines()[0].encode(), "no rows"),
-        (with_line(7, "007,2021-01-05,50"), "line 7 has 3 fields"),
         (with_line(7, "007,2021-01-05,50,1,day,no,9"), "line 7 has 7 fields"),
         (with_line(9, "007,2021-01-05,5O.1,1,day,no"), "line 9: 'load' is '5O.1'"),
         (with_line(9, "007,2021-01-05,inf,1,day,no"), "line 9: 'load' is inf"),

@@ -1,20 +1,41 @@
 """The options that say how a table is read, and what its columns mean."""
 
+import codecs
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from driftfed._support.zones import find_zone
 from driftfed.options.declaration import Option, Options
 from driftfed.options.images import ImageSize
 
 
 def _as_tuple(value: Any) -> Any:
+    """Let one value stand for a list of one."""
     return (value,) if isinstance(value, str | int | float) else value
 
 
 def _as_texts(value: Any) -> Any:
+    """Let numbers stand for their text."""
     values = _as_tuple(value)
     return [str(item) for item in values] if isinstance(values, list | tuple) else values
+
+
+def _proper_zone(name: str) -> str:
+    """Return a time zone's name in its proper spelling."""
+    zone = find_zone(name)
+    if zone is None:
+        raise ValueError("Give an IANA name such as Europe/London or America/Chicago, or an offset such as +05:30")
+    return str(zone)
+
+
+def _proper_encoding(name: str) -> str:
+    """Return Python's name for a text encoding."""
+    try:
+        "text".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("Give a text encoding that Python knows, such as cp1250, latin-1 or shift_jis") from None
+    return codecs.lookup(name).name
 
 
 Column = str | int  # a name, or a position from 0
@@ -33,7 +54,9 @@ class ReadingOptions(Options):
     ] = None
     missing: Annotated[
         Texts,
-        Option("Further spellings of a missing value, such as -999.", "TEXT", list[str]),
+        Option(
+            "Further spellings of a missing value, such as -999; COL=TEXT is for one column only.", "TEXT", list[str]
+        ),
     ] = ()
     decimal: Annotated[
         Literal[".", ","] | None,
@@ -42,6 +65,14 @@ class ReadingOptions(Options):
     header: Annotated[
         bool | None,
         Option("Whether the first row holds names, where the file does not tell.", flag_type=bool, negatable=True),
+    ] = None
+    time_zone: Annotated[
+        Annotated[str, AfterValidator(_proper_zone)] | None,
+        Option("The zone by whose local time the steps are cut, such as Europe/London.", "ZONE"),
+    ] = None
+    encoding: Annotated[
+        Annotated[str, AfterValidator(_proper_encoding)] | None,
+        Option("The encoding of the files that are not Unicode, such as cp1250.", "NAME"),
     ] = None
 
 
@@ -111,6 +142,7 @@ class TableOptions(ReadingOptions):
 
     @model_validator(mode="after")
     def _name_clients_and_steps(self) -> Self:
+        """Refuse options that leave the clients or the steps open, or that contradict each other."""
         sources_of_clients = [self.client is not None, self.clients is not None, self.client_per_file]
         if sum(sources_of_clients) != 1:
             raise ValueError(
@@ -120,6 +152,8 @@ class TableOptions(ReadingOptions):
             raise ValueError("Say where the steps come from: --time COL with a --step such as 1mo, or --step ROWS.")
         if self.time_format and not self.time:
             raise ValueError("--time-format needs --time COL.")
+        if self.time_zone and not self.time:
+            raise ValueError("--time-zone needs --time COL.")
         if self.image_size and self.image is None:
             raise ValueError("--image-size needs the column of image paths, as --image COL.")
         if self.image is not None and self.features:

@@ -48,6 +48,8 @@ class Clock(Stored):
     length: int
     origin: int
     order: str | None = None  # of day, month and year, as the dates showed it
+    zone: str | None = None  # the time zone to which times with an offset are converted
+    local: bool = False  # whether steps follow the local wall clock; otherwise they follow UTC
 
 
 class TableLayout(Stored):
@@ -65,6 +67,7 @@ class TableLayout(Stored):
     decimal_comma: bool = False  # whether the numbers showed one
     image: str | None = None  # the column of paths, if the features are pixels
     id: str | None = None  # the column that tells rows apart
+    encoding: str | None = None  # of the files that are not Unicode, if the user named it
 
     @staticmethod
     def plain(features: tuple[str, ...]) -> "TableLayout":

@@ -1,40 +1,62 @@
-"""CSV, TSV and their kin: finding the separator and the header, and reading every field as text."""
+"""CSV, TSV and their kin: finding the separator, and reading every field as text."""
 
 import csv
-import functools
 import io
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from driftfed._support.arrays import Ints
 from driftfed._support.names import normalised
 from driftfed.errors import InputError, counted
-from driftfed.streams.readers.table import Part, check_names
+from driftfed.streams.readers.header import (
+    RULE,
+    TITLE_ROWS,
+    TextRow,
+    first_full_row,
+    is_header,
+    label_names,
+    row_with_label,
+)
+from driftfed.streams.readers.spaced import with_tabs, words_of
+from driftfed.streams.readers.table import FileRows, rows_named
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier: commas also occur inside numbers
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 4_000_000
-TITLE_ROWS = 50
 _CHUNK_ROWS = 20_000
 _CHUNK_CHARACTERS = 32_000_000
-_VALUE = re.compile(r"[-+\u2212$€£(]?\.?\d[\d\s.,:/'+\-eETZ%)]*")  # a number or a date
-_ABSENT = frozenset(["", "na", "n/a", "nan", "null", "none", "?", "-"])
-
-Row = tuple[int, list[str]]  # the line on which it starts, and its fields
 
 
-def _rows(source: str, text: str, separator: str, first_line: int = 1, strict: bool = True) -> Iterator[Row]:
-    """The rows that are not blank."""
+class _Sample(NamedTuple):
+    """The first rows of a file, as one separator splits them."""
+
+    separator: str
+    rows: list[TextRow]
+    share: float  # of the rows that it splits at all
+    width: int  # the commonest number of fields in those
+
+
+class _Body(NamedTuple):
+    """The rows below a header. The columns are named by their positions."""
+
+    frame: pl.DataFrame
+    lines: Ints
+    notes: list[str]
+
+
+def _rows(source: str, text: str, separator: str, first_line: int = 1, strict: bool = True) -> Iterator[TextRow]:
+    """Yield the rows that are not blank."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:
         for fields in reader:
             if any(field.strip() for field in fields):
-                yield line, fields
+                yield TextRow(line, fields)
             line = first_line + reader.line_num
     except csv.Error as error:
         if strict:
@@ -43,61 +65,48 @@ def _rows(source: str, text: str, separator: str, first_line: int = 1, strict: b
             ) from None
 
 
-def _sample(source: str, text: str, separators: str) -> tuple[str, int, list[Row]]:
-    """The separator that splits the greatest share of the rows, their commonest width, and the first rows."""
-    best: tuple[float, str, int, list[Row]] | None = None
+def _sample(source: str, text: str, separators: str) -> _Sample:
+    """Split the first rows with the separator that splits the greatest share of them."""
+    samples = []
     for separator in separators:
         rows = list(itertools.islice(_rows(source, text[:_SAMPLE_CHARACTERS], separator, strict=False), _SAMPLE_ROWS))
-        widths = Counter(len(fields) for _, fields in rows if len(fields) > 1)
-        if widths and (best is None or widths.total() / len(rows) > best[0]):
-            best = widths.total() / len(rows), separator, widths.most_common(1)[0][0], rows
-    if best is None:
-        problem = "has no commas, semicolons, tabs or bars between its columns" if text.strip() else "is empty"
-        raise InputError(f"{source} {problem}.")
-    return best[1:]
+        widths = Counter(len(row.fields) for row in rows if len(row.fields) > 1)
+        if widths:
+            samples.append(_Sample(separator, rows, widths.total() / len(rows), widths.most_common(1)[0][0]))
+        elif rows:
+            samples.append(_Sample(separator, rows, 0, 1))
+    if not samples:
+        raise InputError(f"{source} is empty.")
+    return max(samples, key=lambda sample: sample.share)
 
 
-def _first_row(rows: list[Row], width: int, label: str) -> tuple[int, bool]:
-    """Where the table starts below any title, and whether the label's name shows that row to be a header."""
-    filled = [[normalised(field) for field in fields if field.strip()] for _, fields in rows[:TITLE_ROWS]]
-    if not _VALUE.fullmatch(label):
-        names = {normalised(label), normalised(re.split("[<>]", label)[0])}
-        most = max(map(len, filled))
-        for index, fields in enumerate(filled):
-            if names & set(fields) and len(fields) > max(1, most // 2):
-                return index, True
-    for index, fields in enumerate(filled):
-        other_width = len(rows[index][1]) != width
-        comment = other_width and (fields[0].startswith("#") or len(fields) <= width // 2)
-        if not comment and (len(fields) > 1 or (width == 2 and not other_width)):
-            return index, False
-    return 0, False
-
-
-def _is_header(first: list[str], body: list[list[str]]) -> bool:
-    """Whether the first row is unlike the rows below it."""
-    columns = [[field.strip() for field in column] for column in zip(first, *body, strict=False)]
-    heads = []
-    for head, *rest in columns:
-        present = [field for field in rest if field.lower() not in _ABSENT]
-        if present and sum(bool(_VALUE.fullmatch(field)) for field in present) >= 0.9 * len(present):
-            heads.append(head)
-    heads = [head for head in heads if head.lower() not in _ABSENT]
-    if any(not _VALUE.fullmatch(head) for head in heads):
+def _is_spaced(sample: _Sample, text: str, label: str) -> bool:
+    """Return whether spaces part the columns, and any separator that the sample found lies inside values."""
+    if not sample.share:
         return True
-    if heads:  # a frame with unnamed columns is saved under the names 0, 1, 2 and so on
-        return len(heads) > 2 and heads == [str(position) for position in range(len(heads))]
-    return not any(head in rest for head, *rest in columns)
+    if row_with_label(sample.rows, label) is not None:
+        return False
+    lines = text[:_SAMPLE_CHARACTERS].split("\n", TITLE_ROWS)[:TITLE_ROWS]
+    rows = [TextRow(number, words_of(line)) for number, line in enumerate(lines) if line.strip()]
+    position = row_with_label(rows, label)
+    if position is None:
+        return False
+    head, *body = rows[position:]
+    widths = {len(row.fields) for row in body}
+    return sample.separator not in lines[head.line] and min(widths, default=0) >= len(head.fields)
 
 
-def _read_regular(body: str, separator: str, names: list[str]) -> pl.DataFrame | None:
-    """Read with Polars if every line is one full row. It would pad a short row in silence."""
+def _text_columns(width: int) -> dict[str, type[pl.String]]:
+    return {str(position): pl.String for position in range(width)}
+
+
+def _read_regular(body: str, separator: str, width: int) -> pl.DataFrame | None:
+    """Read with Polars if every line is one full row, or return None. It would pad a short row in silence."""
     lines = body.count("\n") + 1
-    if body.count(separator) != lines * (len(names) - 1) or ' "' in body:
+    if body.count(separator) != lines * (width - 1) or ' "' in body:
         return None
     try:
-        schema = dict.fromkeys(names, pl.String)
-        frame = pl.read_csv(body.encode(), has_header=False, separator=separator, schema=schema)
+        frame = pl.read_csv(body.encode(), has_header=False, separator=separator, schema=_text_columns(width))
     except pl.exceptions.PolarsError:
         return None
     blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
@@ -105,67 +114,116 @@ def _read_regular(body: str, separator: str, names: list[str]) -> pl.DataFrame |
 
 
 def _compact(text: pl.Series) -> pl.Series:
-    """Whole numbers in place of their text, where that loses no spelling. Text takes 16 bytes a field."""
+    """Put whole numbers in place of their text, where that loses no spelling. Text takes 16 bytes a field."""
     numbers = text.cast(pl.Int32, strict=False)
     if numbers.null_count() == text.null_count() and numbers.cast(pl.String).equals(text):
         return numbers.shrink_dtype()
     return text
 
 
-def _read_in_chunks(text: str, start: int, separator: str, names: list[str]) -> pl.DataFrame | None:
-    """As `_read_regular`, from this character on, without a copy of all of a long text."""
-    frames, end = [], len(text)
+def _read_in_chunks(text: str, start: int, separator: str, width: int) -> pl.DataFrame | None:
+    """Do as `_read_regular` from this character on, without a copy of all of a long text."""
+    end = len(text)
     while end > start and text[end - 1] == "\n":
         end -= 1
     is_long = end - start > _CHUNK_CHARACTERS
+    frames = []
     while start < end:
-        stop = found if (found := text.find("\n", start + _CHUNK_CHARACTERS, end)) > 0 else end
-        if (frame := _read_regular(text[start:stop], separator, names)) is None:
+        line_end = text.find("\n", start + _CHUNK_CHARACTERS, end)
+        stop = line_end if line_end > 0 else end
+        frame = _read_regular(text[start:stop], separator, width)
+        if frame is None:
             return None
         frames.append(pl.DataFrame([_compact(column) for column in frame]) if is_long else frame)
         start = stop + 1
     return pl.concat(frames, how="vertical_relaxed") if frames else None
 
 
-def _read_irregular(source: str, rows: Iterator[Row], names: list[str], needed: int) -> tuple[pl.DataFrame, list[int]]:
-    """Read row by row. A row may fall short only of unnamed columns, and run over only with empty fields."""
-    schema = dict.fromkeys(names, pl.String)
-    frames, lines, width = [pl.DataFrame(schema=schema)], [], len(names)
+def _read_irregular(source: str, rows: Iterator[TextRow], width: int, named: int) -> _Body:
+    """Read row by row. A row may run over only with empty fields, and one that lacks a named column is noted."""
+    frames = [pl.DataFrame(schema=_text_columns(width))]
+    lines = []
+    short_lines = []
     while chunk := list(itertools.islice(rows, _CHUNK_ROWS)):
         for line, fields in chunk:
-            if len(fields) < needed or any(field.strip() for field in fields[width:]):
+            if any(field.strip() for field in fields[width:]):
                 raise InputError(
-                    f"{source}, line {line} has {counted(len(fields), 'field')}, but the table has {needed} columns."
+                    f"{source}, line {line} has {counted(len(fields), 'field')}, but the table has {named} columns."
                 )
+            if len(fields) < named:
+                short_lines.append(line)
             lines.append(line)
         padded = [fields[:width] + [""] * (width - len(fields)) for _, fields in chunk]
-        frames.append(pl.DataFrame(padded, schema=schema, orient="row"))
-    return pl.concat(frames), lines
+        frames.append(pl.DataFrame(padded, schema=_text_columns(width), orient="row"))
+    notes = []
+    if short_lines:
+        notes.append(
+            f"{source} has {counted(len(short_lines), 'row')} with fewer than {named} fields, the first at line "
+            f"{short_lines[0]}. The last fields are taken as missing; check that no earlier one was left out."
+        )
+    return _Body(pl.concat(frames), np.array(lines, np.int64), notes)
 
 
-def read_delimited(source: str, text: str, header: bool | None, label: str, separators: str = _SEPARATORS) -> Part:
-    """Read delimited text. Columns with no name are called ``column_0``, ``column_1`` and so on."""
-    separator, width, rows = _sample(source, text, separators)
-    start, named = _first_row(rows, width, label)
-    (line, first), below = rows[start], rows[start + 1 :]
-    notes = [f"{source}: the table starts at line {line}; the text above it is skipped."] if start else []
+def _read_body(source: str, text: str, separator: str, first_line: int, width: int, named: int) -> _Body:
+    """Read the rows from this line on. They have ``width`` fields, of which only the first ``named`` need be there."""
+    start = 0
+    for _ in range(first_line - 1):
+        start = text.index("\n", start) + 1
+    frame = _read_in_chunks(text, start, separator, width)
+    if frame is None:
+        return _read_irregular(source, _rows(source, text[start:], separator, first_line), width, named)
+    return _Body(frame, np.arange(first_line, first_line + frame.height), [])
+
+
+def _has_row_names(header: list[str], below: list[TextRow]) -> bool:
+    """Return whether each row starts with a name of its own, which R's ``write.table`` leaves out of the header."""
+    return (
+        all(len(row.fields) == len(header) + 1 for row in below)
+        and any(row.fields[-1].strip() for row in below)
+        and len({row.fields[0] for row in below}) == len(below)
+    )
+
+
+def _is_empty(column: pl.Series) -> bool:
+    return (column.cast(pl.String).str.strip_chars().fill_null("") == "").all()
+
+
+def _read_table(source: str, text: str, sample: _Sample, header: bool | None, label: str) -> FileRows:
+    """Read the table that starts among the sample's rows."""
+    labelled = row_with_label(sample.rows, label)
+    start = first_full_row(sample.rows, sample.width) if labelled is None else labelled
+    first, *below = sample.rows[start:]
+    notes = [f"{source}: the table starts at line {first.line}; the text above it is skipped."] if start else []
     if header is None:
-        header = named or _is_header(first, [fields for _, fields in below if len(fields) >= len(first)])
-    heads = [field.strip() for field in first] if header else [""] * len(first)
+        full_rows = [row.fields for row in below if len(row.fields) >= len(first.fields)]
+        header = labelled is not None or is_header(first.fields, full_rows)
+    heads = [field.strip() if header else "" for field in first.fields]
     names = [head or f"column_{position}" for position, head in enumerate(heads)]
-    check_names(source, names)
+    if header and below and RULE.fullmatch("".join(below[0].fields)) and sample.separator == "|":
+        below = below[1:]
     if header and not below:
-        return Part(source, pl.DataFrame(schema=dict.fromkeys(names, pl.String)))
+        return rows_named(source, names, [pl.Series(dtype=pl.String) for _ in names])
 
-    line = below[0][0] if header else line
-    start = functools.reduce(lambda at, _: text.index("\n", at) + 1, range(line - 1), 0)
-    needed = max(position for position, field in enumerate(first) if field.strip()) + 1
-    if (frame := _read_in_chunks(text, start, separator, names)) is not None:
-        lines = np.arange(line, line + frame.height)
-    else:
-        least = needed if header else len(names)
-        frame, numbers = _read_irregular(source, _rows(source, text[start:], separator, line), names, least)
-        lines = np.array(numbers, np.int64)
-    while frame.width > needed and (frame[:, -1].cast(pl.String).str.strip_chars().fill_null("") == "").all():
-        frame = frame[:, :-1]  # what a separator at the end of each line leaves
-    return Part(source, frame, lines, tuple(notes), separator == ",")
+    filled = max(position for position, field in enumerate(first.fields) if field.strip()) + 1
+    row_names = int(header and _has_row_names(first.fields, below))
+    if row_names:
+        notes.append(f"{source}: the header is one field short, so each row's first field is skipped as its name.")
+    first_line = below[0].line if header else first.line
+    named = filled if header else len(names)
+    body = _read_body(source, text, sample.separator, first_line, len(names) + row_names, named + row_names)
+    columns = body.frame.get_columns()[row_names:]
+    while len(columns) > filled and _is_empty(columns[-1]):
+        columns.pop()  # what a separator at the end of each line leaves
+    return rows_named(source, names[: len(columns)], columns, body.lines, notes + body.notes, sample.separator == ",")
+
+
+def read_delimited(source: str, text: str, header: bool | None, label: str, separators: str = _SEPARATORS) -> FileRows:
+    """Read delimited text. Columns with no name are called ``column_0``, ``column_1`` and so on."""
+    sample = _sample(source, text, separators)
+    is_one_column = not sample.share and normalised(sample.rows[0].fields[0]) in label_names(label)
+    if is_one_column:
+        return _read_table(source, text, sample, True, label)
+    if _is_spaced(sample, text, label):
+        text = with_tabs(source, text, label)
+        sample = _sample(source, text, "\t")
+    return _read_table(source, text, sample, header, label)

@@ -2,30 +2,39 @@
 
 import sys
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from driftfed._support.names import name_of
+from driftfed._support.zones import find_zone
 from driftfed.errors import InputError
-from driftfed.streams.readers.table import Part, Table, check_names
+from driftfed.streams.readers.table import FileRows, Table, rows_named
 
 
 def _from_array(name: str, values: Any) -> pl.Series:
+    """Convert a NumPy array. Anything but numbers, truth values and times becomes text."""
     if values.dtype.kind == "M":
         return pl.Series(name, values.astype("datetime64[us]"))
     if values.dtype.kind == "f":
         return pl.Series(name, values.astype(np.float64))
     if values.dtype.kind in "biu":
         return pl.Series(name, values)
-    return pl.Series(name, [None if v is None or v != v else name_of(v) for v in values.tolist()], pl.String)
+    texts = [None if value is None or value != value else name_of(value) for value in values.tolist()]
+    return pl.Series(name, texts, pl.String)
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
-    """Convert column by column, which needs no Arrow library."""
-    if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert("UTC").dt.tz_localize(None)
+    """Convert one pandas column, which needs no Arrow library.
+
+    Times keep a zone that has an IANA name. With any other zone they become text that shows their offset.
+    """
+    zone = str(getattr(column.dtype, "tz", ""))
+    if zone == "UTC" or (zone and isinstance(find_zone(zone), ZoneInfo)):
+        in_utc = _from_array(name, column.dt.tz_convert("UTC").dt.tz_localize(None).to_numpy())
+        return in_utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return _from_array(name, column.to_numpy())
     if column.dtype.kind in "bf":  # whole numbers go by way of text, which keeps long codes exact
@@ -35,16 +44,16 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 
 def table_from_frame(frame: object) -> Table | None:
-    """Wrap a Polars or pandas frame; None for anything else. A named pandas index becomes a column."""
+    """Wrap a Polars or pandas frame, or return None for anything else. A named pandas index becomes a column."""
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(frame, pandas.DataFrame):
         index = [name for name in frame.index.names if name is not None and name not in frame.columns]
         flat = frame.reset_index(index) if index else frame
-        check_names("The frame", [str(name) for name in flat.columns])
-        frame = pl.DataFrame([_from_pandas(str(name), column) for name, column in flat.items()])
-    return Table([Part("the frame", frame)], "table") if isinstance(frame, pl.DataFrame) else None
+        columns = [_from_pandas(str(name), column) for name, column in flat.items()]
+        return Table([rows_named("the frame", [column.name for column in columns], columns)], "table")
+    return Table([FileRows("the frame", frame)], "table") if isinstance(frame, pl.DataFrame) else None
 
 
 def table_from_arrays(x: ArrayLike, **others: ArrayLike | None) -> Table:
@@ -67,4 +76,4 @@ def table_from_arrays(x: ArrayLike, **others: ArrayLike | None) -> Table:
         if name == "y" and values.dtype.kind == "f" and (np.abs(values - np.round(np.nan_to_num(values))) > 0).any():
             raise InputError("y is continuous, and driftfed predicts classes. Pass, say, y > 75.")
         columns.append(_from_array(name, values))
-    return Table([Part("the arrays", pl.DataFrame(columns))], "arrays")
+    return Table([FileRows("the arrays", pl.DataFrame(columns))], "arrays")

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime
@@ -10,13 +9,13 @@ from typing import Any
 
 from driftfed._support.names import normalised
 from driftfed.errors import InputError, listing, unknown
-from driftfed.streams.readers.delimited import TITLE_ROWS
+from driftfed.streams.readers.header import TITLE_ROWS, label_names
 
 EVERY_SHEET = "*"
 
 
 def is_workbook(content: bytes) -> bool:
-    """Going by the content, since a workbook is also a zip archive."""
+    """Return whether a file is a workbook. Its list of contents tells one from any other zip archive."""
     if content.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
@@ -24,20 +23,22 @@ def is_workbook(content: bytes) -> bool:
 
 
 def _written(value: Any) -> str:
+    """Write a cell as one line of text."""
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return value.isoformat(" ") if isinstance(value, datetime) else " ".join(str(value).splitlines())
 
 
 def _as_csv(rows: list[list[Any]]) -> str:
-    """Each row is one line, so that a message's line is the sheet's row. Empty columns at the left are dropped."""
+    """Write a sheet as CSV, without the empty columns at its left. A message's line is then the sheet's row."""
     margin = min(next((i for i, value in enumerate(row) if value != ""), len(row)) for row in rows)
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_written, row[margin:]) for row in rows)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_written, row[margin:]) for row in rows)
     return text.getvalue()
 
 
 def _sheets(source: str, content: bytes) -> dict[str, list[list[Any]]]:
-    """Those that hold anything."""
+    """Return the rows of each sheet that holds anything."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
     try:
@@ -46,18 +47,23 @@ def _sheets(source: str, content: bytes) -> dict[str, list[list[Any]]]:
             sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
     except (CalamineError, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{source} is a damaged or locked workbook: {error}.") from None
-    if not (filled := {name: rows for name, rows in sheets.items() if any(map(any, rows))}):
+    filled = {name: rows for name, rows in sheets.items() if any(map(any, rows))}
+    if not filled:
         raise InputError(f"{source} is empty.")
     return filled
 
 
 def _has_column(rows: list[list[Any]], label: str) -> bool:
-    names = {normalised(label), normalised(re.split("[<>]", label)[0])}
+    """Return whether the label's name stands near the top of a sheet."""
+    names = label_names(label)
     return any(normalised(value) in names for row in rows[:TITLE_ROWS] for value in row if isinstance(value, str))
 
 
 def read_sheets(source: str, content: bytes, wanted: str | None, label: str) -> Iterator[tuple[str, str]]:
-    """The wanted sheet, or every sheet. If none is named, the only one with anything in it, or with the label."""
+    """Yield the name and the CSV text of the wanted sheet, or of every sheet.
+
+    If none is named, the sheet is the only one that holds anything, or else the only one that has the label.
+    """
     sheets = _sheets(source, content)
     labelled = {name: rows for name, rows in sheets.items() if _has_column(rows, label)}
     if wanted is None and len(labelled) == 1 < len(sheets):

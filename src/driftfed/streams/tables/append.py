@@ -11,10 +11,11 @@ from driftfed._support.limits import MAX_CLIENTS
 from driftfed._support.names import natural_order
 from driftfed.errors import InputError, counted, listing
 from driftfed.streams.scaling import ScalingFit
-from driftfed.streams.tables.append_state import AppendState, features_of, first_of_each, ids_of, rows_frame
+from driftfed.streams.tables.append_state import AppendState, features_of, first_of_each, rows_frame
 from driftfed.streams.tables.clock import continue_timeline, step_names
 from driftfed.streams.tables.deduplication import Digests, row_digests, seen_before
 from driftfed.streams.tables.encoded import TableStream, fit_scaling, in_order
+from driftfed.streams.tables.ids import read_ids
 from driftfed.streams.tables.later import Later
 
 _USUAL_GAP = 12  # steps, or a quarter of the run if that is more
@@ -30,14 +31,14 @@ def placed_rows(later: Later, clients: Any, placed: int, time_format: str | None
         later.values, columns, layout.clock, time_format, has_client, in_turn, placed
     )
     names = ((placed + np.arange(len(rows))) % layout.dealt_to).astype(str) if layout.dealt_to else clients[rows]
-    ids = later.values.text(later.column(layout.id)).gather(rows) if layout.id else None
+    ids = read_ids(later.values, later.column(layout.id)).gather(rows) if layout.id else None
     return rows_frame(features.at(rows), names, steps, times, y[rows], ids)
 
 
 def _by_id(later: Later, tail: AppendState) -> tuple[Flags, pl.DataFrame]:
     """Which rows are new, and the stored ones with the labels that have now come for them."""
     assert later.layout.id is not None
-    ids, y = ids_of(later.values, later.column(later.layout.id)), later.classes()
+    ids, y = read_ids(later.values, later.column(later.layout.id)), later.classes()
     labels = pl.DataFrame({"id": ids, "label": y}).filter(pl.col("label") >= 0).unique("id", keep="first")
     stored = tail.rows.join(labels, "id", how="left", maintain_order="left")
     stored = stored.with_columns(y=pl.when(pl.col("y") < 0).then(pl.col("label").fill_null(-1)).otherwise("y")).drop(

@@ -10,11 +10,10 @@ import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Flags, Ints
-from driftfed.errors import InputError
 from driftfed.streams.schema import Scaling, TableLayout
 from driftfed.streams.tables.deduplication import Digests
 from driftfed.streams.tables.features import Features
-from driftfed.streams.tables.values import Values
+from driftfed.streams.tables.ids import id_keys
 
 
 def rows_frame(
@@ -62,6 +61,7 @@ class AppendState:
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> AppendState:
         rows, ids = (pl.read_parquet(io.BytesIO(plain[name].tobytes())) for name in ("rows", "ids"))
+        rows, ids = (frame.with_columns(id=id_keys(frame["id"])) for frame in (rows, ids))  # format 1 has any spelling
         scaling = Scaling.model_validate(plain["scaling"])
         return AppendState(rows, ids, scaling, plain["placed"], plain["row_digests"], plain["digests"])
 
@@ -71,10 +71,3 @@ def first_of_each(ids: pl.Series, y: Ints) -> Flags:
     order, first = np.argsort(y < 0, kind="stable"), np.empty(len(y), np.bool_)
     first[order] = ids.gather(order).is_first_distinct().to_numpy()
     return first
-
-
-def ids_of(values: Values, column: str) -> pl.Series:
-    """Each row's id, as text."""
-    if (ids := values.text(column)).null_count():
-        raise InputError(f"{values.table.where(ids.is_null().arg_true()[0])}: the row has no {column!r}.")
-    return ids

@@ -23,18 +23,19 @@ from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.readers.table import Table
 from driftfed.streams.scaling import ScalingFit, warm_up_steps
 from driftfed.streams.schema import Scaling, Schema, TableLayout
-from driftfed.streams.tables.append_state import AppendState, first_of_each, ids_of, rows_frame
-from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, only_placed
+from driftfed.streams.tables.append_state import AppendState, first_of_each, rows_frame
+from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, note_lone_rows, only_placed
 from driftfed.streams.tables.clock import Timeline, read_timeline
 from driftfed.streams.tables.deduplication import Digests, row_digests
 from driftfed.streams.tables.encoded import TableStream, fit_scaling
 from driftfed.streams.tables.features import Features, image_paths, read_features
+from driftfed.streams.tables.ids import read_ids
 from driftfed.streams.tables.labels import find_label, read_classes
 from driftfed.streams.tables.later import Later
 from driftfed.streams.tables.values import Names, Values
 
 
-def _open(source: Any, header: bool | None, hint: str) -> Table:
+def _open(source: Any, header: bool | None, hint: str, encoding: str | None) -> Table:
     if isinstance(source, Table):
         return source
     if (table := table_from_frame(source)) is not None:
@@ -44,7 +45,7 @@ def _open(source: Any, header: bool | None, hint: str) -> Table:
         raise InputError(
             f"A table is a path, a list of paths, or a Polars or pandas frame, not {type(source).__name__}."
         )
-    return read_files(paths, header, hint)
+    return read_files(paths, header, hint, encoding)
 
 
 def _find_all(table: Table, given: Sequence[str | int], option: str) -> list[str]:
@@ -87,19 +88,19 @@ class _Placed(NamedTuple):
 
 def _place(source: Any, given: Mapping[str, Any], least_classes: int = 2) -> _Placed:
     options = TableOptions.checked(given)
-    table = _open(source, options.header, str(options.label))
+    table = _open(source, options.header, str(options.label), options.encoding)
     label, time = find_label(table, options.label), _find_all(table, options.time, "--time")
     client, image, key = (
         None if (c := getattr(options, n)) is None else table.find(c, f"--{n}") for n in ("client", "image", "id")
     )
     categorical = _find_all(table, options.categorical, "--categorical")
     columns = _feature_columns(table, options, label.column, [*filter(None, (client, key)), *time])
-    values = Values(table, categorical, options.missing, options.decimal)
+    values = Values(table, categorical, options.missing, options.decimal, options.time_zone)
     classes = read_classes(values, label, least_classes)
 
     # "NA" may well name a site, so only an empty field is no client.
     owners = clients_by_file(table) if options.client_per_file else None if client is None else values.names(client, ())
-    first = first_of_each(ids_of(values, key), classes.codes) if key else np.ones(table.height, np.bool_)
+    first = first_of_each(read_ids(values, key), classes.codes) if key else np.ones(table.height, np.bool_)
     placed = first if owners is None else first & (owners.codes >= 0)
     timeline = read_timeline(values, time, options.step, options.time_format, placed, options.client_per_file)
     owners = (
@@ -107,6 +108,8 @@ def _place(source: Any, given: Mapping[str, Any], least_classes: int = 2) -> _Pl
     )
     if len(owners.names) > MAX_CLIENTS:
         raise InputError(f"There would be {len(owners.names):,} clients; the limit is {MAX_CLIENTS:,}.")
+    if client is not None:
+        note_lone_rows(table, owners, timeline.rows)
     layout = TableLayout(
         label=label,
         client=client,
@@ -120,6 +123,7 @@ def _place(source: Any, given: Mapping[str, Any], least_classes: int = 2) -> _Pl
         decimal_comma=values.decimal_comma,
         image=image,
         id=key,
+        encoding=options.encoding,
     )
     if len(unplaced := np.setdiff1d(np.flatnonzero(first), timeline.rows, assume_unique=True)):
         where = table.where(int(unplaced[0]))
@@ -155,7 +159,7 @@ def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = Non
     headless = all(re.fullmatch(r"column_\d+", name) for name in named)
     reading = reading or ReadingOptions()
     header = False if headless and reading.header is None else reading.header
-    return Later.of(_open(source, header, layout.id or named[0]), schema, reading)
+    return Later.of(_open(source, header, layout.id or named[0], reading.encoding or layout.encoding), schema, reading)
 
 
 def stream_from_table(source: Any, given: Mapping[str, Any]) -> BaseStream:
@@ -226,7 +230,7 @@ def _tail(
     placed: _Placed, schema: Schema, order: Ints, last: Features, scaling: Scaling, digests: Digests
 ) -> AppendState:
     _, values, layout, _, classes, owners, timeline, _ = placed
-    ids = ids_of(values, layout.id) if layout.id else None
+    ids = read_ids(values, layout.id) if layout.id else None
 
     def frame(features: Features, at: Ints) -> pl.DataFrame:
         rows = timeline.rows[at]

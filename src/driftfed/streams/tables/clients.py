@@ -1,5 +1,6 @@
 """Which client each row of a table belongs to."""
 
+import difflib
 import os
 from collections.abc import Sequence
 
@@ -7,14 +8,16 @@ import numpy as np
 
 from driftfed._support.arrays import Ints
 from driftfed._support.names import natural_order
-from driftfed.errors import InputError
+from driftfed.errors import InputError, listing
 from driftfed.streams.readers.files import bare_name
 from driftfed.streams.readers.table import Table
 from driftfed.streams.tables.values import Names
 
+_MANY_ROWS = 10  # where the typical client has so many, a client of one row is likely a mistake
+
 
 def _file_names(sources: Sequence[str]) -> list[str]:
-    """Each file's bare name or, where two are alike, its path from the folder that holds them all."""
+    """Return each file's bare name or, where two are alike, its path from the folder that holds them all."""
     names = [bare_name(source) for source in sources]
     if len(set(names)) == len(names):
         return names
@@ -23,7 +26,7 @@ def _file_names(sources: Sequence[str]) -> list[str]:
 
 
 def clients_by_file(table: Table, least: int = 2) -> Names:
-    """One client for each file."""
+    """Make a client of each file."""
     if len(table.sources) < least:
         raise InputError("--client-per-file needs more than one file. For a single client, use --clients 1.")
     names = _file_names(table.sources)
@@ -38,6 +41,24 @@ def clients_in_turn(table: Table, count: int, rows: Ints) -> Names:
     codes = np.full(table.height, -1)
     codes[rows] = np.arange(len(rows)) % count
     return Names(tuple(map(str, range(count))), codes)
+
+
+def note_lone_rows(table: Table, clients: Names, rows: Ints) -> None:
+    """Note the clients that have only one of these rows, where the others have many."""
+    codes = clients.codes[rows]
+    counts = np.bincount(codes, minlength=len(clients.names))
+    lone = np.flatnonzero(counts == 1)
+    others = counts[counts > 1]
+    if not len(lone) or not len(others) or np.median(others) < _MANY_ROWS:
+        return
+    names = [clients.names[code] for code in lone]
+    usual = [name for name, count in zip(clients.names, counts, strict=True) if count > 1]
+    nearest = difflib.get_close_matches(names[0], usual, n=1, cutoff=0.5)
+    meant = f" (for {nearest[0]!r})" if nearest else ""
+    table.notes.append(
+        f"{'A client has' if len(lone) == 1 else 'Some clients have'} only one row: {listing(map(repr, names), 5)}, "
+        f"at {table.where(int(rows[codes == lone[0]][0]))}. Is it a misspelt name{meant}, or a row of totals?"
+    )
 
 
 def only_placed(clients: Names, rows: Ints) -> Names:

@@ -2,22 +2,24 @@
 
 import operator
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats
 from driftfed._support.limits import MAX_CLASSES
-from driftfed._support.names import name_of
+from driftfed._support.names import name_of, plain_number
 from driftfed.errors import InputError, listing
 from driftfed.streams.readers.table import Table
 from driftfed.streams.schema import Label
-from driftfed.streams.tables.values import Names, Values
+from driftfed.streams.tables.values import MISSING, MISSING_NUMBER, Names, Values
 
 _COMPARISON = re.compile(r"(.+?)\s*(>=|<=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")
 _OPERATORS = {">": (operator.gt, "<="), ">=": (operator.ge, "<"), "<": (operator.lt, ">="), "<=": (operator.le, ">")}
 _MANY_CODES = 30  # more distinct whole numbers than this are taken for a measurement
-_FEW = 10
+_FEW = 10  # and so are more than this, if they have fractions or hardly repeat
+_EXACT_IN_FLOAT = 2**53
 
 
 def find_label(table: Table, given: str | int) -> Label:
@@ -29,6 +31,7 @@ def find_label(table: Table, given: str | int) -> Label:
 
 
 def _refuse_continuous(column: str, present: Floats, distinct: Floats) -> None:
+    """Refuse a label whose numbers are measurements, and not the codes of classes."""
     fractional = (distinct != np.round(distinct)).any()
     if len(distinct) > _MANY_CODES or (len(distinct) > _FEW and (fractional or 2 * len(distinct) > len(present))):
         raise InputError(
@@ -40,7 +43,7 @@ def _refuse_continuous(column: str, present: Floats, distinct: Floats) -> None:
 
 
 def compared(numbers: Floats, label: Label) -> Names:
-    """The two classes of a comparison. The one that meets it is the second."""
+    """Return the two classes of a comparison. The one that meets it is the second."""
     assert label.comparison is not None
     assert label.threshold is not None
     compare, opposite = _OPERATORS[label.comparison]
@@ -48,28 +51,62 @@ def compared(numbers: Floats, label: Label) -> Names:
     return Names(names, np.where(np.isnan(numbers), -1, compare(numbers, label.threshold)))
 
 
-def read_classes(values: Values, label: Label, least: int = 2) -> Names:
-    """The classes, and each row's."""
+def _numbered_classes(values: Values, column: str, numbers: Floats) -> Names:
+    """Return a class for each number, unless numbers would merge codes: those too long for them, or 01 and 1."""
+    present = numbers[~np.isnan(numbers)]
+    distinct = np.unique(present)
+    _refuse_continuous(column, present, distinct)
+    written = values.text(column, MISSING_NUMBER).drop_nulls().unique()
+    digits = written.filter(written.str.contains(r"^\d+$"))
+    if (np.abs(distinct) > _EXACT_IN_FLOAT).any():
+        return values.names(column, MISSING_NUMBER)
+    if digits.str.strip_chars_start("0").n_unique() < len(digits):
+        classes = values.names(column, MISSING_NUMBER)
+        values.table.notes.append(f"In {column!r}, leading zeros tell classes apart: {listing(classes.names)}.")
+        return classes
+    codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
+    return Names(tuple(map(name_of, distinct)), codes)
+
+
+def _classes(values: Values, label: Label) -> Names:
+    """Return the classes of a comparison, of numbers or of names."""
     column = label.column
-    if label.comparison and label.threshold is not None:
-        if (numbers := values.parsed(column)) is None:
+    if label.comparison:
+        numbers = values.parsed(column)
+        if numbers is None:
             raise InputError(f"--label compares {column!r} with a number, but the column holds text.")
-        classes = compared(numbers, label)
-    elif values.table.columns[column].dtype == pl.Boolean or (numbers := values.numbers(column)) is None:
-        classes = values.names(column)
-    else:
-        present = numbers[~np.isnan(numbers)]
-        distinct = np.unique(present)
-        _refuse_continuous(column, present, distinct)
-        codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
-        classes = Names(tuple(map(name_of, distinct)), codes)
+        return compared(numbers, label)
+    numbers = None if values.series(column).dtype == pl.Boolean else values.numbers(column)
+    return values.names(column) if numbers is None else _numbered_classes(values, column, numbers)
+
+
+def read_classes(values: Values, label: Label, least: int = 2) -> Names:
+    """Return the classes and each row's class, and refuse fewer than ``least`` or too many."""
+    classes = _classes(values, label)
     seen = [classes.names[code] for code in np.unique(classes.codes) if code >= 0]
     if len(seen) < least:
-        found = f"is {seen[0]!r} in every labelled row" if seen else "is missing in every row"
-        raise InputError(f"The label {column!r} {found}, so there is nothing to tell apart.")
+        state = f"is {seen[0]!r} in every labelled row" if seen else "is missing in every row"
+        raise InputError(f"The label {label.column!r} {state}, so there is nothing to tell apart.")
     if len(seen) > MAX_CLASSES:
         raise InputError(
-            f"The label {column!r} has {len(seen):,} classes ({listing(seen, 3)}); the limit is {MAX_CLASSES:,}. "
-            "Is it the right column?"
+            f"The label {label.column!r} has {len(seen):,} classes ({listing(seen, 3)}); the limit is "
+            f"{MAX_CLASSES:,}. Is it the right column?"
         )
     return classes
+
+
+def later_classes(values: Values, column: str, known: Sequence[str]) -> Names:
+    """Return a later table's classes, with the known ones in the spelling that they had in the first."""
+    are_numbers = column not in values.categorical and all(map(plain_number, known))
+    classes = values.names(column, MISSING_NUMBER if are_numbers else MISSING, known)
+    if not are_numbers:
+        return classes
+    return Names(tuple(name if name in known else _as_number(name) for name in classes.names), classes.codes)
+
+
+def _as_number(name: str) -> str:
+    """Write a class as the first table's numbers were written, in which 01 and +1 are 1."""
+    try:
+        return name_of(float(name.replace(",", ".")))
+    except ValueError:
+        return name

@@ -11,29 +11,26 @@ import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed._support.names import name_of, normalised
+from driftfed._support.names import normalised
 from driftfed.errors import DataWarning, InputError, listing
 from driftfed.options.table import ReadingOptions
 from driftfed.streams.readers.table import Table
 from driftfed.streams.schema import Label, Schema, TableLayout
 from driftfed.streams.tables.clients import clients_by_file
 from driftfed.streams.tables.features import Features
-from driftfed.streams.tables.labels import compared
+from driftfed.streams.tables.labels import compared, later_classes
+from driftfed.streams.tables.spellings import match_spellings
 from driftfed.streams.tables.values import MISSING_NUMBER, Names, Values
 
 _SEVERAL_ROWS = 20
 _FAR, _NARROW = 10, 30  # in multiples of a column's spread
 
 
-def _recoded(found: Names, known: Sequence[str], exact: bool = False) -> tuple[Ints, list[str]]:
+def _recoded(found: Names, known: Sequence[str]) -> tuple[Ints, list[str]]:
     """Each row's position among the known names, or -1; and the names that are not known."""
-    position = ({} if exact else {normalised(name): i for i, name in enumerate(known)}) | {
-        name: i for i, name in enumerate(known)
-    }
-    codes = [position.get(name, -1 if exact else position.get(normalised(name), -1)) for name in found.names]
-    return np.array([*codes, -1])[found.codes], [
-        name for name, code in zip(found.names, codes, strict=True) if code < 0
-    ]
+    position = {name: i for i, name in enumerate(known)}
+    codes = [position.get(name, -1) for name in found.names]
+    return np.array([*codes, -1])[found.codes], [name for name in found.names if name not in position]
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,7 @@ class Later:
         layout = schema.table or TableLayout.plain(schema.features)
         categorical = [name for column in layout.categorical if (name := table.lookup(column))]
         values = Values(table, categorical, (*layout.missing, *reading.missing), reading.decimal or layout.decimal)
+        values.is_later, values.time_zone = True, reading.time_zone
         values.usual_mark = "," if layout.decimal_comma and not table.commas else None
         values.date_order = layout.clock.order
         return Later(table, schema, layout, values)
@@ -74,7 +72,7 @@ class Later:
         for i, name in enumerate(layout.numbers):
             numbers[:, i] = self._numbers(name)
         for i, (name, known) in enumerate(layout.categories.items()):
-            codes[:, i], new = _recoded(self.values.names(self.column(name)), known, name in layout.categorical)
+            codes[:, i], new = _recoded(self.values.names(self.column(name), known=known), known)
             if new:
                 self.table.notes.append(f"New in {name!r}, and taken as missing: {listing(map(repr, new), 5)}.")
         return Features(layout.numbers, numbers, layout.categories, codes)
@@ -97,14 +95,23 @@ class Later:
                     "when the run began. Has its unit changed?"
                 )
 
+    def _was_binary(self, name: str) -> bool:
+        fitted = self.schema.scaling.columns if self.schema.scaling else ()
+        return any(known.binary for column, known in zip(self.layout.numbers, fitted, strict=False) if column == name)
+
     def _numbers(self, name: str) -> Floats:
         column = self.column(name)
+        if self._was_binary(name) and (truth := self.values.truth_values(column)) is not None:
+            return truth
         if (numbers := self.values.numbers(column)) is None and (numbers := self.values.parsed(column)) is None:
             text = self.values.text(column, MISSING_NUMBER)
             if not text.count():
                 return np.full(len(text), np.nan)
             row = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).arg_true()[0]
-            raise InputError(f"{self.table.where(row)}: {name!r} is {text[row]!r}, but the run has numbers there.")
+            raise InputError(
+                f"{self.table.where(row)}: {name!r} is {text[row]!r}, but the run has numbers there. Correct it, or "
+                f"pass {self.values.missing_advice(column, [text[row]])} if it marks a missing value."
+            )
         return numbers
 
     def classes(self) -> Ints:
@@ -114,9 +121,8 @@ class Later:
             return np.full(self.table.height, -1)
         if label.comparison:
             return compared(self._numbers(label.column), label).codes
-        found = self.values.names(self.column(label.column))
-        spelled = tuple(name if name in self.schema.classes else _as_number(name) for name in found.names)
-        codes, new = _recoded(Names(spelled, found.codes), self.schema.classes, label.column in self.layout.categorical)
+        found = later_classes(self.values, self.column(label.column), self.schema.classes)
+        codes, new = _recoded(found, self.schema.classes)
         if new:
             where = self.table.where(int(np.argmax((codes < 0) & (found.codes >= 0))))
             raise InputError(
@@ -130,22 +136,11 @@ class Later:
         layout = self.layout
         if layout.client is None and layout.dealt_to is None:
             found = clients_by_file(self.table, least=1)
+            known = match_spellings(found.names, self.schema.clients, as_written=False)
+            names = [known.get(name, name) for name in found.names]
         elif self.has(column := layout.client or "client"):
-            found = self.values.names(self.column(column), ())
+            found = self.values.names(self.column(column), (), self.schema.clients)
+            names = list(found.names)
         else:
             return np.full(self.table.height, None)
-        codes, _ = _recoded(
-            Names(found.names, np.arange(len(found.names))), self.schema.clients, layout.client in layout.categorical
-        )
-        names = [
-            self.schema.clients[code] if code >= 0 else name
-            for name, code in zip(found.names, codes.tolist(), strict=True)
-        ]
         return np.array([*names, None], object)[found.codes]
-
-
-def _as_number(name: str) -> str:
-    try:
-        return name_of(float(name.replace(",", ".")))
-    except ValueError:
-        return name

@@ -1,6 +1,6 @@
 """Reading a column as numbers or as names, however they are spelled."""
 
-from collections import defaultdict
+import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -9,32 +9,32 @@ import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed._support.names import name_of, natural_order, normalised
+from driftfed._support.names import are_truth_values, name_key, name_of, natural_order, plain_number
 from driftfed.errors import InputError, counted, listing
 from driftfed.streams.readers.table import Table
 from driftfed.streams.scaling import LARGEST
+from driftfed.streams.tables.numbers import (
+    NUMERIC_SHARE,
+    are_marks,
+    decimal_mark_shown,
+    has_doubtful_comma,
+    parse_numbers,
+    without_units,
+)
+from driftfed.streams.tables.spellings import group_spellings, match_spellings
 
 MISSING = ("na", "n/a", "nan", "null", "?", "#n/a", "<na>", "\\n", "nat")
 # These are missing among numbers, but may be real names among text.
 MISSING_NUMBER: tuple[str, ...] = (
     *MISSING,
-    "none",
-    "nil",
-    "missing",
-    "unknown",
-    "n.a.",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
+    *("none", "nil", "missing", "unknown", "n.a.", "-", "--", "\u2013", "\u2014", "."),
+    *("#div/0!", "#value!", "#num!", "#null!", "#ref!"),
 )
-MISSING_NUMBER += ("#div/0!", "#value!", "#num!", "#null!", "#ref!")
 
-_GAP = r"[ '\u2019\u00a0\u202f\u2009]"
-_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # a thousands separator or a decimal mark
-_NUMERIC_SHARE = 0.8  # a column with so many numbers is numeric, and the rest are mistakes
 _SAMPLE_ROWS = 5000
+_MANY_NUMBERS = 20  # so many different ones are measurements, however many rows hold something else
+_SEVERAL_NUMBERS = 8  # and so many are, if all else is marks
+_FEW_WORDS = 5  # so few can be listed in a message
 
 
 class Names(NamedTuple):
@@ -44,139 +44,234 @@ class Names(NamedTuple):
     codes: Ints
 
 
-def _parse(text: pl.Series, decimal: str) -> pl.Series:
-    """Numbers written with this decimal mark, and perhaps groups of thousands; null for anything else."""
-    group = "." if decimal == "," else ","
-    mark = rf"(?:[{group}]|{_GAP})"
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{mark}\d{{3}})+|[1-9]\d?(?:{mark}\d\d)+{mark}\d{{3}}|\d*)"
-    fits = text.str.contains(rf"^[+-]?{whole}(?:[{decimal}]\d*)?(?:[eE][+-]?\d+)?$")
-    plain = text.str.replace_all(mark, "").str.replace(",", ".", literal=True)
-    return plain.cast(pl.Float64, strict=False).set(~fits.fill_null(False), None)
-
-
-def _without_units(text: pl.Series) -> pl.Series:
-    """Drop currency and per cent signs, and write every kind of minus alike."""
-    bare = text.str.replace_all(r"\s*[$€£¥]\s*|\s*%$", "").str.replace("\u2212", "-")
-    return bare.str.replace(r"^\((\d.*)\)$", "-$1").str.replace(r"^(\d[\d.,]*)-$", "-$1")
-
-
-def _mark_shown(text: pl.Series) -> str | None:
-    """The decimal mark under which more of these values are numbers, if it makes most of them numbers."""
-    point, comma = _parse(text, ".").count(), _parse(text, ",").count()
-    if point == comma or max(point, comma) < _NUMERIC_SHARE * text.count():
-        return None
-    return "." if point > comma else ","
-
-
 class Values:
     """Reads a table's columns. What it had to decide is added to the table's notes.
 
-    ``usual_mark`` and ``date_order`` are an earlier table's, and settle what this one leaves open.
+    Attributes
+    ----------
+    is_later
+        Whether the table goes to `predict` or `update`, whose messages must not offer the options of a first run.
+    usual_mark, date_order
+        The decimal mark and the order of dates in an earlier table. They settle what this one leaves open.
+    time_zone
+        The zone that the user gave with this table.
     """
 
-    def __init__(self, table: Table, categorical: Collection[str], missing: Sequence[str], decimal: str | None) -> None:
-        self.table, self.categorical = table, categorical
-        self._missing = [word.strip().lower() for word in missing]
-        self._sentinels = pl.Series(self._missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-        self._decimal = decimal
+    def __init__(
+        self,
+        table: Table,
+        categorical: Collection[str],
+        missing: Sequence[str],
+        decimal: str | None,
+        time_zone: str | None = None,
+    ) -> None:
+        self.table = table
+        self.categorical = categorical
+        self.time_zone = time_zone
+        self.is_later = False
         self.usual_mark: str | None = None
         self.date_order: str | None = None
+        self._missing = missing
+        self._decimal = decimal
 
     @property
     def decimal_comma(self) -> bool:
+        """Whether the table's numbers have a decimal comma."""
         return (self._decimal or self._table_mark) == ","
 
-    def text(self, column: str, missing: Sequence[str] = ()) -> pl.Series:
-        """The column as trimmed text, null where it is empty or one of these words or the user's."""
+    def series(self, column: str) -> pl.Series:
+        """Return the column as it was read, unless it cannot be used."""
         series = self.table.columns[column]
+        drop = "" if self.is_later else f" If it is not needed, pass --drop {column!r}."
+        if column in self.table.repeated:
+            source = self.table.repeated[column]
+            raise InputError(f"{source} has more than one column named {column!r}. Rename one.{drop}")
         if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
-            raise InputError(
-                f"The column {column!r} holds {series.dtype}, not numbers or text. Leave it out with --drop."
-            )
+            raise InputError(f"The column {column!r} holds {series.dtype}, not numbers or text.{drop}")
+        return series
+
+    def text(self, column: str, missing: Sequence[str] = ()) -> pl.Series:
+        """Return the column as trimmed text, null where it is empty or one of these words or the user's."""
+        series = self.series(column)
         if series.dtype.is_float():
             distinct = series.fill_nan(None).drop_nulls().unique()
-            series = series.replace_strict(
-                distinct, [name_of(v) for v in distinct], default=None, return_dtype=pl.String
-            )
+            names = [name_of(number) for number in distinct]
+            series = series.replace_strict(distinct, names, default=None, return_dtype=pl.String)
         elif series.dtype == pl.Duration:
             series = series.dt.to_string()
         elif isinstance(series.dtype, pl.Enum):  # a declared name is never a spelling of "missing"
             missing = ()
         text = series.cast(pl.String).str.strip_chars()
-        return text.set(text.str.to_lowercase().is_in(["", *missing, *self._missing]).fill_null(False), None)
+        is_missing = text.str.to_lowercase().is_in(["", *missing, *self._users_missing(column)])
+        return text.set(is_missing.fill_null(False), None)
 
     def numbers(self, column: str) -> Floats | None:
-        """The column as numbers, NaN where missing; None if it holds names."""
-        series = self.table.columns[column]
+        """Return the column as numbers, NaN where missing, or None if it holds names."""
+        series = self.series(column)
         if column in self.categorical:
             return None
         if series.dtype.is_numeric() or series.dtype == pl.Boolean:
             return self._finite(column, series.cast(pl.Float64))
-        return self.parsed(column) if series.dtype in (pl.String, pl.Null) else None
+        return self.parsed(column, may_be_names=True) if series.dtype in (pl.String, pl.Null) else None
 
-    def parsed(self, column: str) -> Floats | None:
-        """As `numbers`, going by the column's text whatever its type."""
-        series = self.table.columns[column].cast(pl.String)
+    def parsed(self, column: str, may_be_names: bool = False) -> Floats | None:
+        """Do as `numbers`, going by the column's text whatever its type."""
+        series = self.series(column).cast(pl.String)
         if self._decimal != "," and self._table_mark != ",":
             quick = series.cast(pl.Float64, strict=False)
             if quick.null_count() == series.null_count():
                 return self._finite(column, quick)
         text = self.text(column, MISSING_NUMBER)
         written = text.drop_nulls().unique(maintain_order=True)
-        bare = _without_units(written)
-        distinct = _parse(bare, self._mark(column, text, bare))
-        distinct = distinct.set(bare.str.contains(r"(?i)^[+-]?inf(inity)?$"), np.inf)
-        numbers = text.replace_strict(written, distinct, default=None, return_dtype=pl.Float64)
-        wrong = (numbers.is_null() & text.is_not_null()).arg_true()
-        if not len(wrong):  # "none" and "-" alone make a column of names, not one of missing numbers
-            return self._finite(column, numbers) if len(written) or not self.text(column, MISSING).count() else None
-        if numbers.count() < _NUMERIC_SHARE * text.count() and distinct.count() < max(
-            20, _NUMERIC_SHARE * len(distinct)
-        ):
+        bare = without_units(written)
+        distinct = parse_numbers(bare, self._decimal_mark(column, text, bare))
+        if not len(written) and self.text(column, MISSING).count():
+            return None  # "none" and "-" alone make a column of names, not one of missing numbers
+        if not distinct.null_count():
+            return self._finite(column, text.replace_strict(written, distinct, default=None, return_dtype=pl.Float64))
+        if distinct.count() and not are_truth_values(written):
+            self._check_words(column, text, written.filter(distinct.is_null()), distinct.drop_nulls(), may_be_names)
+        return None
+
+    def truth_values(self, column: str) -> Floats | None:
+        """Return the column as 1 for true, 0 for false and NaN for missing, or None if it holds anything else."""
+        text = self.text(column, MISSING_NUMBER)
+        written = text.drop_nulls().unique()
+        if not are_truth_values(written):
             return None
-        value = text[wrong[0]]
-        raise InputError(
-            f"{self.table.where(wrong[0])}: {column!r} is {value!r}, but the column is mostly numbers "
-            f"(all but {counted(len(wrong), 'value')}). Correct it, or pass --missing {value!r} if it marks a "
-            f"missing value, or --categorical {column!r} if the column holds names."
+        truth = [float(name_key(spelling)) for spelling in written]
+        return text.replace_strict(written, truth, default=np.nan, return_dtype=pl.Float64).fill_null(np.nan).to_numpy()
+
+    def names(self, column: str, missing: Sequence[str] = MISSING, known: Sequence[str] | None = None) -> Names:
+        """Return the column as names. Those that are ``known`` from an earlier table keep the spelling they had there.
+
+        The ``missing`` words are names too if they are known, or in a categorical column that holds more than numbers.
+        """
+        text = self.text(column)
+        counts = text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
+        spellings = self._present(column, counts["name"].to_list(), missing, known)
+        as_written = column in self.categorical or isinstance(self.series(column).dtype, pl.Enum)
+        name_of_spelling = match_spellings(spellings, known, as_written) if known else {}
+        unmatched = [spelling for spelling in spellings if spelling not in name_of_spelling]
+        groups = group_spellings(unmatched, as_written)
+        self._note_merged(column, groups, as_written)
+        name_of_spelling |= {spelling: group[0] for group in groups for spelling in group}
+        names = natural_order(set(name_of_spelling.values()))
+        position = {name: code for code, name in enumerate(names)}
+        codes = {spelling: position[name] for spelling, name in name_of_spelling.items()}
+        if not codes:
+            return Names((), np.full(len(text), -1, np.int32))
+        return Names(
+            tuple(names), text.replace_strict(codes, default=-1, return_dtype=pl.Int32).fill_null(-1).to_numpy()
         )
 
-    def names(self, column: str, missing: Sequence[str] = MISSING) -> Names:
-        """The column as names. Unless it is categorical, case, spacing and a last dot tell no two apart."""
-        exact = column in self.categorical or isinstance(self.table.columns[column].dtype, pl.Enum)
-        text = self.text(column, missing)
-        spellings: dict[str, list[str]] = defaultdict(list)
-        counts = text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
-        for spelling in counts["name"]:
-            spellings[spelling if exact else normalised(spelling).rstrip(".")].append(spelling)
-        groups = {group[0]: group for group in spellings.values()}
-        if merged := [" = ".join(map(repr, group)) for group in groups.values() if len(group) > 1]:
+    def missing_advice(self, column: str, words: Sequence[str]) -> str:
+        """Write the options that make these words missing. One that is a name elsewhere is tied to this column."""
+        others = [series for name, series in self.table.columns.items() if name != column and series.dtype == pl.String]
+        options = []
+        for word in words:
+            pattern = rf"(?i)^\s*{pl.escape_regex(word)}\s*$"
+            is_name = any(other.str.contains(pattern).any() and not other.str.contains(r"\d").any() for other in others)
+            options.append(f"--missing {f'{column}={word}' if is_name else word!r}")
+        return " ".join(options)
+
+    def _users_missing(self, column: str) -> list[str]:
+        """Return the user's spellings of a missing value in this column. ``COL=TEXT`` is for one column only."""
+        words = []
+        for entry in self._missing:
+            name, equals, word = entry.partition("=")
+            if not equals or (named := self.table.lookup(name)) is None:
+                words.append(entry)
+            elif named == column:
+                words.append(word)
+        return [word.strip().lower() for word in words]
+
+    def _present(
+        self, column: str, spellings: list[str], missing: Sequence[str], known: Sequence[str] | None
+    ) -> list[str]:
+        """Return the spellings that are names, and note a word for "missing" that may be meant the other way."""
+        if sentinels := set(filter(None, map(plain_number, self._users_missing(column)))):
+            spellings = [spelling for spelling in spellings if plain_number(spelling) not in sentinels]
+        words = [spelling for spelling in spellings if spelling.lower() in missing and spelling not in (known or ())]
+        if not words or isinstance(self.series(column).dtype, pl.Enum):
+            return spellings
+        others = [spelling for spelling in spellings if spelling not in words]
+        if known is not None:
+            return others
+        if column in self.categorical and not all(re.fullmatch(r"[-+\d.,]+", spelling) for spelling in others):
             self.table.notes.append(
-                f"In {column!r}, spellings are read as one name: {listing(merged, 3)}. "
-                f"To keep them apart, pass --categorical {column!r}."
+                f"{column!r} is categorical, so these are names in it: {listing(map(repr, words))}. "
+                f"If they mark missing values, pass {self.missing_advice(column, words)}."
             )
-        names = natural_order(groups)
-        code = {spelling: position for position, name in enumerate(names) for spelling in groups[name]}
-        codes = (
-            text.replace_strict(code, default=-1, return_dtype=pl.Int32)
-            if code
-            else pl.repeat(-1, len(text), eager=True)
+            return spellings
+        if "NA" in words and others and all(re.fullmatch("[A-Z]{2}", spelling) for spelling in others):
+            self.table.notes.append(
+                f"In {column!r}, 'NA' is taken as missing. If it is a name like {others[0]!r}, "
+                f"pass --categorical {column!r}."
+            )
+        return others
+
+    def _note_merged(self, column: str, groups: list[list[str]], as_written: bool) -> None:
+        merged = [" = ".join(map(repr, dict.fromkeys(group))) for group in groups if len(group) > 1]
+        if merged:
+            are_numbers = all(plain_number(spelling) for group in groups if len(group) > 1 for spelling in group)
+            can_part = not (as_written or self.is_later or are_numbers)
+            advice = f" To keep them apart, pass --categorical {column!r}." if can_part else ""
+            self.table.notes.append(f"In {column!r}, spellings are read as one name: {listing(merged, 3)}.{advice}")
+
+    def _check_words(
+        self, column: str, text: pl.Series, words: pl.Series, numbers: pl.Series, may_be_names: bool
+    ) -> None:
+        """Refuse a column of measurements that has words among them, and note one that may be such a column.
+
+        ``words`` and ``numbers`` are the column's distinct values of each kind.
+        """
+        rows = text.is_in(words.implode()).arg_true()
+        all_marks = are_marks(words).all()
+        is_mostly_numbers = text.count() - len(rows) >= NUMERIC_SHARE * text.count() or len(numbers) >= max(
+            _MANY_NUMBERS, NUMERIC_SHARE * (len(numbers) + len(words))
         )
-        return Names(tuple(names), codes.fill_null(-1).to_numpy())
+        is_measured = len(numbers) >= _SEVERAL_NUMBERS or (numbers != numbers.round()).any()
+        is_doubtful = all_marks or (is_measured and len(words) <= _FEW_WORDS) or len(numbers) > 2 * len(words)
+        if not is_mostly_numbers and not is_doubtful:
+            return
+        if len(words) <= _FEW_WORDS:
+            advice = f"Correct it, or pass {self.missing_advice(column, words.to_list())} if it marks a missing value"
+        else:
+            advice = f"Correct those values ({listing(map(repr, words), 3)})"
+        if may_be_names and not self.is_later:
+            advice += f", or {'' if len(words) <= _FEW_WORDS else 'pass '}--categorical {column!r} if it holds names"
+        start = f"{self.table.where(rows[0])}: {column!r} is {text[rows[0]]!r}"
+        if is_mostly_numbers:
+            raise InputError(
+                f"{start}, but the column is mostly numbers (all but {counted(len(rows), 'value')}). {advice}."
+            )
+        if (all_marks and is_measured) or not may_be_names:
+            raise InputError(
+                f"{start}, but the column is numbers with a mark in {counted(len(rows), 'row')}. {advice}."
+            )
+        if not self.is_later:
+            self.table.notes.append(
+                f"{start}, so the column is read as names, though it may be numbers with a mark among them. {advice}."
+            )
 
     @cached_property
     def _table_mark(self) -> str | None:
         """The decimal mark that the table's first rows show, if they show only one."""
         heads = (column.head(_SAMPLE_ROWS) for column in self.table.columns.values() if column.dtype == pl.String)
         samples = [head.str.strip_chars().filter(head.str.contains(r"\d[.,]\d")).unique() for head in heads]
-        marks = {_mark_shown(_without_units(sample)) for sample in samples if len(sample)} - {None}
-        return marks.pop() if len(marks) == 1 else None if marks else self.usual_mark
+        marks = {decimal_mark_shown(without_units(sample)) for sample in samples if len(sample)} - {None}
+        if not marks:
+            return self.usual_mark
+        return marks.pop() if len(marks) == 1 else None
 
-    def _mark(self, column: str, text: pl.Series, bare: pl.Series) -> str:
-        if mark := self._decimal or _mark_shown(bare) or self._table_mark:
+    def _decimal_mark(self, column: str, text: pl.Series, bare: pl.Series) -> str:
+        """Return a column's decimal mark. ``bare`` holds its distinct values, without their units."""
+        mark = self._decimal or decimal_mark_shown(bare) or self._table_mark
+        if mark:
             return mark
-        doubtful = (text.str.contains(",", literal=True) & _without_units(text).str.contains(_EITHER)).arg_true()
-        if len(doubtful) and _parse(bare, ".").count() >= _NUMERIC_SHARE * len(bare):
+        doubtful = has_doubtful_comma(text).arg_true()
+        if len(doubtful) and parse_numbers(bare, ".").count() >= NUMERIC_SHARE * len(bare):
             raise InputError(
                 f"{self.table.where(doubtful[0])}: {column!r} is {text[doubtful[0]]!r}, and nothing shows whether "
                 "the comma separates thousands or decimals. Pass --decimal . or --decimal ,"
@@ -184,12 +279,16 @@ class Values:
         return "."
 
     def _finite(self, column: str, series: pl.Series) -> Floats:
+        """Return the numbers with NaN for the user's missing values, and refuse any that no model can use."""
         numbers = series.fill_null(np.nan).to_numpy(writable=True)
-        numbers[np.isin(numbers, self._sentinels.to_numpy())] = np.nan
-        if len(huge := np.flatnonzero(np.abs(numbers) > LARGEST)):
-            value = numbers[huge[0]]
+        if words := self._users_missing(column):
+            sentinels = pl.Series(words, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+            numbers[np.isin(numbers, sentinels.to_numpy())] = np.nan
+        huge = np.flatnonzero(np.abs(numbers) > LARGEST)
+        if len(huge):
+            options = " ".join(f"--missing={number}" for number in np.unique(numbers[huge])[:_FEW_WORDS])
             raise InputError(
-                f"{self.table.where(int(huge[0]))}: {column!r} is {value}, which no model can use. "
-                f"Correct it, or pass --missing={value} to treat it as missing."
+                f"{self.table.where(int(huge[0]))}: {column!r} is {numbers[huge[0]]}, which no model can use. "
+                f"Correct it, or pass {options} to treat it as missing."
             )
         return numbers
