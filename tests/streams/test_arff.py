@@ -54,3 +54,8 @@ def test_public_files_match_another_reader(data, name):
     text = (data / "arff" / f"{name}.arff").read_text()
     ours = read_arff(name, text).frame.with_columns(pl.col(pl.Categorical).cast(pl.String))
     assert ours.rows() == [tuple(row) for row in arff.loads(text)["data"]]
+
+
+def test_a_declaration_may_run_over_lines_and_spaces_may_part_values():
+    header = "@relation r\n@attribute kind % note\n{a,\n % note\n 'b%c'}\n@attribute x\n numeric\n@data\n"
+    assert read_arff("t", header + "a,1\n'b%c'\t2 % note\n").frame.rows() == [("a", 1), ("b%c", 2)]

@@ -13,6 +13,7 @@ from support import SITE_OPTIONS, samples_of, site_table
 
 from driftfed import InputError, Stream
 from driftfed.streams.readers.delimited import read_delimited
+from driftfed.streams.tables.build import open_later
 
 TABLE = site_table(300, sites=("007", "Zürich", "NA"))
 CLEAN = Stream.from_table(TABLE, **SITE_OPTIONS)
@@ -34,6 +35,14 @@ SAVED = {
     "trailing minus": re.sub(r",-([\d.]+)", r",\1-", CSV).encode(),
     "a dot after a name": CSV.replace("yes", "Yes.", 3).encode(),
     "day first": TABLE.write_csv(date_format="%d/%m/%Y").encode(),
+    "row names": "\n".join(f'"{n}",{line}' if n else line for n, line in enumerate(CSV.splitlines())).encode(),
+    "parted by spaces": TABLE.write_csv(separator=" ", null_value="NA").encode(),
+    "spaces and decimal commas": TABLE.write_csv(separator=" ", null_value="NA", decimal_comma=True).encode(),
+    "aligned with gaps": "".join(
+        "{:8}{:12}{:>8}{:>8}  {:7}{}\n".format(*row.split(",")) for row in CSV.split()
+    ).encode(),
+    "printed by pandas": pd.DataFrame(TABLE.to_dict(as_series=False)).to_string().encode(),
+    "utf-16 with no mark": CSV.encode("utf-16-be"),
     "month names": TABLE.write_csv(date_format="%d %B %Y").encode(),
 }
 
@@ -93,6 +102,7 @@ def with_line(number, line):
         (with_line(5, '007,2021-01-05,50,1,"day,no'), "line 5: a quotation mark"),
         (CSV.replace("heat", "load").encode(), "more than one column named 'load'"),
         (gzip.compress(CSV.encode())[:-30], "cannot be read"),
+        (TABLE.write_csv(separator=" ").replace("  ", " ").encode(), "spaces part line"),
         (bytes(range(256)), "not text"),
         (TABLE.filter(pl.col("date").dt.day() <= 12).write_csv(date_format="%d/%m/%Y").encode(), "--time-format"),
     ],
@@ -133,3 +143,64 @@ def test_a_long_file_is_read_in_chunks_and_loses_no_spelling(tmp_path, monkeypat
     assert read_delimited("t", table.write_csv(), None, "fault").frame["count"].dtype == pl.Int32
     assert samples_of(Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)) == samples_of(whole)
     assert set(whole.schema.clients) == {"007", "7", "8"}
+
+
+def read_saved(folder, content, **options):
+    (folder / "t.csv").write_bytes(content)
+    return Stream.from_table(folder / "t.csv", **SITE_OPTIONS | options)
+
+
+def test_a_short_row_lacks_its_last_fields_and_is_reported(tmp_path):
+    table = TABLE.select(pl.exclude("heat"), "heat")
+    stream = read_saved(tmp_path, table.write_csv().replace(",\n", "\n").encode())
+    assert samples_of(stream) == samples_of(CLEAN)
+    assert f"{TABLE['heat'].null_count()} rows with fewer than 6 fields" in stream.schema.warnings[0]
+
+
+def test_a_name_may_repeat_among_unused_columns(tmp_path):
+    content = "\n".join(f"{'a,b' if n else 'note,note'},{line}" for n, line in enumerate(CSV.splitlines())).encode()
+    for options in ({"features": "load,heat,shift"}, {"drop": "note", "label": 7}):
+        assert samples_of(read_saved(tmp_path, content, **options)) == samples_of(CLEAN)
+    with pytest.raises(InputError, match=r"more than one column named 'note'.*--drop 'note'"):
+        read_saved(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "site when y\nwest 2024-01-01 10:00 1\neast 2024-01-02 10:00 0\n",
+        "Faults\n\nsite  when              y\n----  ----              -\n"
+        "west  2024-01-01 10:00  1\neast  2024-01-02 10:00  0",
+        '"site" "when" "y"\n"1" "west" "2024-01-01 10:00" 1\n"2" "east" "2024-01-02 10:00" 0\n',
+        "# site when y\nwest 2024-01-01 10:00 1\neast 2024-01-02 10:00 0\n",
+    ],
+    ids=["a space in the time", "a title and a rule", "R", "NumPy"],
+)
+def test_spaces_part_columns_but_not_a_date_from_its_time(text):
+    expected = {"site": ["west", "east"], "when": ["2024-01-01 10:00", "2024-01-02 10:00"], "y": ["1", "0"]}
+    assert read_delimited("t", text, None, "y").frame.to_dict(as_series=False) == expected
+
+
+@pytest.mark.parametrize(
+    ("site", "encoding"), [("Москва", "cp1251"), ("São Paulo", "cp1252"), ("°C", "cp1252"), ("Tromsø", "cp1252")]
+)
+def test_a_guessed_encoding_is_named(tmp_path, site, encoding):
+    schema = read_saved(tmp_path, CSV.replace("Zürich", site).encode(encoding)).schema
+    assert site in schema.clients
+    assert re.search(f"read as {encoding}.*--encoding", schema.warnings[0])
+
+
+def test_one_accent_in_a_long_file_of_numbers_stays_western(tmp_path):
+    rows = [f"{'Zürich' if row == 700 else 1},2021-0{row % 3 + 1}-01,{row % 7},{row % 2}" for row in range(2000)]
+    assert "Zürich" in read_saved(tmp_path, "\n".join(["site,date,x,fault", *rows]).encode("cp1252")).schema.clients
+
+
+def test_a_named_encoding_is_stored_but_spares_unicode(tmp_path):
+    text = CSV.replace("Zürich", "Łódź")
+    schema = read_saved(tmp_path, text.encode("cp1250"), encoding="windows-1250").schema
+    assert ("Łódź" in schema.clients, schema.warnings) == (True, ())
+    for encoding in ("cp1250", "utf-8", "utf-16"):
+        (tmp_path / "later.csv").write_bytes(text.encode(encoding))
+        assert set(open_later(tmp_path / "later.csv", schema).clients()) == set(schema.clients)
+    with pytest.raises(InputError, match="encoding that Python knows"):
+        read_saved(tmp_path, CSV.encode(), encoding="polish")

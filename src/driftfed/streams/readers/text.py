@@ -45,6 +45,5 @@ def decode_text(source: str, content: bytes, encoding: str | None = None, has_op
         return DecodedText(text, ())
     example = _FOREIGN_WORD.search(text)
     shown = f", which gives {example[0]!r}" if example else ""
-    return DecodedText(
-        text, (f"{source} is not Unicode, and is read as {best.encoding}{shown}. If that is wrong, {advice}.",)
-    )
+    guess = min(best.could_be_from_charset, key=candidates.index)  # all of these give the same text
+    return DecodedText(text, (f"{source} is not Unicode, and is read as {guess}{shown}. If that is wrong, {advice}.",))

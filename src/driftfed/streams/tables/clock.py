@@ -13,7 +13,7 @@ from driftfed._support.zones import find_zone
 from driftfed.errors import InputError
 from driftfed.streams.schema import Clock
 from driftfed.streams.tables import zones
-from driftfed.streams.tables.time_formats import check_format
+from driftfed.streams.tables.time_formats import check_format, lacks_date
 from driftfed.streams.tables.time_parts import NUMBER, in_order_of_length, mostly
 from driftfed.streams.tables.times import read_times
 from driftfed.streams.tables.values import MISSING_NUMBER, Values
@@ -230,6 +230,8 @@ def read_timeline(
         raise InputError(f"--step {step} is a length of time, so it needs --time COL.")
     if pattern:
         check_format(pattern)
+        if lacks_date(pattern):
+            values.table.notes.append(f"--time-format {pattern!r} has no date, so all rows fall on 1 January 1900.")
     zone = values.time_zone or (_own_zone(values, columns) if columns else None)
     clock = Clock(columns=tuple(columns), format=pattern, unit=unit, length=length, origin=0, zone=zone, local=True)
     if unit in _CALENDAR_UNITS:

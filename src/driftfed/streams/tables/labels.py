@@ -58,7 +58,7 @@ def _numbered_classes(values: Values, column: str, numbers: Floats) -> Names:
     _refuse_continuous(column, present, distinct)
     written = values.text(column, MISSING_NUMBER).drop_nulls().unique()
     digits = written.filter(written.str.contains(r"^\d+$"))
-    if (np.abs(distinct) > _EXACT_IN_FLOAT).any():
+    if (np.abs(distinct) >= _EXACT_IN_FLOAT).any():
         return values.names(column, MISSING_NUMBER)
     if digits.str.strip_chars_start("0").n_unique() < len(digits):
         classes = values.names(column, MISSING_NUMBER)

@@ -43,7 +43,7 @@ def check_format(pattern: str) -> None:
     problems = {
         "has no year (%Y or %y)": has("mbBdjUWV") and not has("YyG"),
         "has a day (%d) but no month (%m; %M is the minute)": has("d") and not has("mbB"),
-        "has a minute (%M) but no hour (%H); the month is %m": has("M") and not has("HI"),
+        "has a minute (%M) but no hour (%H); the month is %m": has("M") and has("Yyd") and not has("HI"),
         "has an hour of 12 (%I) but no AM or PM (%p); the hour of 24 is %H": has("I") and not has("p"),
         "has AM or PM (%p) but no hour (%I)": has("p") and not has("HI"),
         "has an ISO year (%G) but no ISO week (%V); the year is %Y": has("G") and not has("V"),
@@ -53,6 +53,12 @@ def check_format(pattern: str) -> None:
     for problem, applies in problems.items():
         if applies:
             raise InputError(f"--time-format {pattern!r} {problem}.")
+
+
+def lacks_date(pattern: str) -> bool:
+    """Return whether a format gives only a time of day."""
+    letters = _directives(_expanded(pattern))
+    return bool(letters) and letters <= set("HIMSfpzZX")
 
 
 def _padded(text: str, pattern: str) -> str:
@@ -168,7 +174,9 @@ def read_formatted(
             )
         wall = pl.Series([as_microseconds(time) for time in times], dtype=pl.Int64)
         offsets = pl.Series([offset_of(time) for time in times], dtype=pl.Int64)
-        if "%Z" in expanded and "%z" not in expanded:
+        if re.search(r"(?<!%)(Z|UTC|GMT|\+00:?00)$", expanded):  # a zone that the format spells out
+            offsets = offsets.fill_null(0)
+        elif "%Z" in expanded and "%z" not in expanded:
             offsets = offsets_named(wall, pl.Series([_zone_name(text) for text in texts], dtype=pl.String), zone)
             if offsets.null_count():
                 position = offsets.is_null().arg_true()[0]

@@ -226,7 +226,12 @@ def time_text(texts: Sequence[pl.Series], usual: str | None, is_later: bool) -> 
     if "date" in parts:
         date = TimeText(_whole(parts["date"]).str.replace(r"[T ]00:00(:00(\.0+)?)?$", ""))
     else:
-        date = _date_of(parts, usual, is_later)
+        try:
+            date = _date_of(parts, usual, is_later)
+        except InputError:
+            if all(mostly(text, NUMBER) for text in texts):
+                raise
+            return TimeText(joined(texts))  # the names mislead, as for a "month" that holds 2024-01
     clock = _clock_of(parts)
     guessed = [
         f"{text.name!r} as the {role}"
