@@ -42,6 +42,7 @@ SAVED = {
         "{:8}{:12}{:>8}{:>8}  {:7}{}\n".format(*row.split(",")) for row in CSV.split()
     ).encode(),
     "printed by pandas": pd.DataFrame(TABLE.to_dict(as_series=False)).to_string().encode(),
+    "full-width digits": re.sub(r"\.(\d)", lambda match: "\uff0e" + chr(0xFF10 + int(match[1])), CSV).encode(),
     "utf-16 with no mark": CSV.encode("utf-16-be"),
     "month names": TABLE.write_csv(date_format="%d %B %Y").encode(),
 }

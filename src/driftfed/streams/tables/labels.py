@@ -56,7 +56,7 @@ def _numbered_classes(values: Values, column: str, numbers: Floats) -> Names:
     present = numbers[~np.isnan(numbers)]
     distinct = np.unique(present)
     _refuse_continuous(column, present, distinct)
-    written = values.text(column, MISSING_NUMBER).drop_nulls().unique()
+    written = values.series(column).unique().cast(pl.String).str.strip_chars()
     digits = written.filter(written.str.contains(r"^\d+$"))
     if (np.abs(distinct) >= _EXACT_IN_FLOAT).any():
         return values.names(column, MISSING_NUMBER)

@@ -4,6 +4,8 @@ import polars as pl
 
 NUMERIC_SHARE = 0.8  # a column with so many numbers is numeric, and the rest are mistakes
 
+_FULL_WIDTH = 0xFEE0  # how far Unicode's full-width forms lie from those of ASCII
+_IN_ASCII = {chr(ord(sign) + _FULL_WIDTH): sign for sign in "0123456789.,+-%"} | {"\u2212": "-"}
 _GAP = r"[ '\u2019\u00a0\u202f\u2009]"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # a thousands separator or a decimal mark
 _NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?"
@@ -29,8 +31,8 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 
 def without_units(text: pl.Series) -> pl.Series:
-    """Drop currency and per cent signs, and write every kind of minus alike."""
-    bare = text.str.replace_all(r"\s*[$€£¥]\s*|\s*%$", "").str.replace("\u2212", "-")
+    """Drop currency and per cent signs, and write every kind of digit and of minus alike."""
+    bare = text.str.replace_many(_IN_ASCII).str.replace_all(r"\s*[$€£¥]\s*|\s*%$", "")
     return bare.str.replace(r"^\((\d.*)\)$", "-$1").str.replace(r"^(\d[\d.,]*)-$", "-$1")
 
 

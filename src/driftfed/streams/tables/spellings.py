@@ -42,15 +42,21 @@ def group_spellings(spellings: Sequence[str], as_written: bool) -> list[list[str
     return [sorted(group, key=lambda spelling: spelling != numbers[spelling]) for group in by_key.values()]
 
 
+def _both_truth_values(spellings: Sequence[str], known: Sequence[str]) -> bool:
+    """Return whether the known names are true and false, and the spellings that could be those are too."""
+    candidates = [spelling for spelling in spellings if are_truth_values([spelling])]
+    if len({name_key(name) for name in known}) == 1:  # a lone F shows nothing by itself
+        return are_truth_values([*known, *candidates])
+    return are_truth_values(known) and are_truth_values(candidates)
+
+
 def match_spellings(spellings: Sequence[str], known: Sequence[str], as_written: bool) -> dict[str, str]:
     """Map each spelling to the known name that it spells, if there is one.
 
     >>> match_spellings(["1.0", "FALSE", "maybe"], ["no", "yes"], as_written=False)
     {'1.0': 'yes', 'FALSE': 'no'}
     """
-    is_truth = are_truth_values(known) and len({name_key(name) for name in known}) > 1
-    is_truth = is_truth or are_truth_values([*known, *spellings])
-    is_truth = is_truth and not all(map(plain_number, [*known, *spellings]))
+    is_truth = _both_truth_values(spellings, known)
 
     def keys(name: str) -> list[tuple[str, str]]:
         """Return the ways in which a name can match, from the strictest to the loosest."""

@@ -34,6 +34,7 @@ _MONTHS = {name: str(number) for number, name in enumerate(_MONTH_NAMES, start=1
 _YEAR = r"(?:1[89]|2[01])\d\d"
 _MONTH = r"(?:0[1-9]|1[0-2])"
 _COMPACT = rf"^(?:[12]\d{{7}}|{_YEAR}{_MONTH}[0-3]\d[0-2]\d(?:[0-5]\d){{0,2}})$"  # 20240131, perhaps with a time
+_SAMPLE_ROWS = 500
 _PLAUSIBLE_SECONDS = 3e8, 4.2e9  # from 1979 to 2103
 _UNITS_IN_SECOND = 1, 10**3, 10**6, 10**9
 
@@ -80,7 +81,8 @@ def mostly(text: pl.Series, pattern: str) -> bool:
 
 
 def _whole(text: pl.Series) -> pl.Series:
-    return text.str.replace(r"^(\d+)[.,]0*$", "${1}")
+    """Write whole numbers without a fraction, as 5 for 5.0."""
+    return text.str.replace(r"^(\d+)[.,]0*$", "${1}") if text.str.contains("[.,]").any() else text
 
 
 def epoch_microseconds(text: pl.Series) -> pl.Series | None:
@@ -146,15 +148,16 @@ def _roles(texts: Sequence[pl.Series]) -> dict[str, pl.Series] | None:
     parts: dict[str, pl.Series] = {}
     for text in texts:
         role = role_of(text.name)
-        if text.count() and mostly(text, r"(?i)^\d\d?(:\d\d|h\d\d| ?[ap]\.?m)"):
+        sample = text.drop_nulls().head(_SAMPLE_ROWS)
+        if len(sample) and mostly(sample, r"(?i)^\d\d?(:\d\d|h\d\d| ?[ap]\.?m)"):
             role = "clock"
-        elif text.count() and mostly(text, r"\d[-/. ]+\w+[-/., ]+\d|^[A-Za-z]+\.? \d+\w*,? \d|^[12]\d{7}(\.0)?$"):
+        elif len(sample) and mostly(sample, r"\d[-/. ]+\w+[-/., ]+\d|^[A-Za-z]+\.? \d+\w*,? \d|^[12]\d{7}(\.0)?$"):
             role = "date"
-        elif role is None and text.count() and mostly(text, r"(?i)^(w|wk|week) ?\d+$"):
+        elif role is None and len(sample) and mostly(sample, r"(?i)^(w|wk|week) ?\d+$"):
             role = "week"
-        elif role is None and text.count() and mostly(text, r"(?i)^q[1-4]$"):
+        elif role is None and len(sample) and mostly(sample, r"(?i)^q[1-4]$"):
             role = "quarter"
-        elif role is None and ("date" in parts or mostly(text, NUMBER)):
+        elif role is None and ("date" in parts or mostly(sample, NUMBER)):
             free = _CLOCK_ROLES if "date" in parts else _IN_ORDER
             role = next((part for part in free if part not in parts), None)
         if role is None or role in parts:
@@ -165,7 +168,7 @@ def _roles(texts: Sequence[pl.Series]) -> dict[str, pl.Series] | None:
 
 def _number_in(text: pl.Series) -> pl.Series:
     """Return the number in a part such as 5.0, W05 or Q1."""
-    return _whole(text).str.replace(r"(?i)^(?:w|wk|week|q|m) ?(\d+)$", "${1}")
+    return _whole(text).str.replace(r"(?i)^(?:week|wk|w|q) ?", "")
 
 
 def _date_of(parts: dict[str, pl.Series], usual: str | None, is_later: bool) -> TimeText:

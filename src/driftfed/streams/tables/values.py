@@ -31,6 +31,7 @@ MISSING_NUMBER: tuple[str, ...] = (
     *("#div/0!", "#value!", "#num!", "#null!", "#ref!"),
 )
 
+_DIGITS = r"^[-+.,]*\d[\d.,]*$"
 _SAMPLE_ROWS = 5000
 _MANY_NUMBERS = 20  # so many different ones are measurements, however many rows hold something else
 _SEVERAL_NUMBERS = 8  # and so many are, if all else is marks
@@ -171,7 +172,8 @@ class Values:
         options = []
         for word in words:
             pattern = rf"(?i)^\s*{pl.escape_regex(word)}\s*$"
-            is_name = any(other.str.contains(pattern).any() and not other.str.contains(r"\d").any() for other in others)
+            holders = [other for other in others if other.str.contains(pattern).any()]
+            is_name = any(not holder.str.contains(_DIGITS).any() for holder in holders)
             options.append(f"--missing {f'{column}={word}' if is_name else word!r}")
         return " ".join(options)
 
@@ -198,7 +200,7 @@ class Values:
         others = [spelling for spelling in spellings if spelling not in words]
         if known is not None:
             return others
-        if column in self.categorical and not all(re.fullmatch(r"[-+\d.,]+", spelling) for spelling in others):
+        if column in self.categorical and not all(re.fullmatch(_DIGITS, spelling) for spelling in others):
             self.table.notes.append(
                 f"{column!r} is categorical, so these are names in it: {listing(map(repr, words))}. "
                 f"If they mark missing values, pass {self.missing_advice(column, words)}."
@@ -212,6 +214,7 @@ class Values:
         return others
 
     def _note_merged(self, column: str, groups: list[list[str]], as_written: bool) -> None:
+        """Note the groups of spellings that are read as one name."""
         merged = [" = ".join(map(repr, dict.fromkeys(group))) for group in groups if len(group) > 1]
         if merged:
             are_numbers = all(plain_number(spelling) for group in groups if len(group) > 1 for spelling in group)
