@@ -43,7 +43,7 @@ def first_full_row(rows: list[TextRow], width: int) -> int:
     for position, row in enumerate(rows[:TITLE_ROWS]):
         filled = [field.strip() for field in row.fields if field.strip()]
         other_width = len(row.fields) != width
-        is_comment = other_width and (filled[0].startswith("#") or len(filled) <= width // 2)
+        is_comment = other_width and (len(filled) <= width // 2 or filled[0].startswith("#"))
         if not is_comment and (len(filled) > 1 or (width == 2 and not other_width)):
             return position
     return 0

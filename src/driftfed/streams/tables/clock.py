@@ -70,7 +70,10 @@ def _numeric_keys(values: Values, columns: Sequence[str]) -> list[pl.Series] | N
     for column in columns:
         if values.series(column).dtype.is_temporal() or not mostly(values.text(column, MISSING_NUMBER), NUMBER):
             return None
-    return [pl.Series(name, values.parsed(name), nan_to_null=True) for name in in_order_of_length(columns)]
+    numbers = {column: values.parsed(column) for column in in_order_of_length(columns)}
+    if any(parsed is None for parsed in numbers.values()):
+        return None
+    return [pl.Series(column, parsed, nan_to_null=True) for column, parsed in numbers.items()]
 
 
 def _own_zone(values: Values, columns: Sequence[str]) -> str | None:

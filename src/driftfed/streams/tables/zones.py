@@ -14,6 +14,9 @@ DAY = 24 * HOUR
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
+# The times that Python can show in every zone
+_EARLIEST = (datetime.min - _EPOCH) // _MICROSECOND + DAY
+_LATEST = (datetime.max - _EPOCH) // _MICROSECOND - DAY
 _QUARTER_HOUR = 15 * MINUTE  # clocks change only on one, so a zone is asked once for each
 # The hours from UTC of abbreviations that have one meaning in practice. CST, IST and AST have several.
 _ABBREVIATIONS = {
@@ -61,14 +64,12 @@ def offset_of(time: datetime) -> int | None:
 
 def local_time(moment: int, zone: tzinfo) -> datetime:
     """Return the time in a zone at this moment of UTC."""
-    return as_datetime(moment).replace(tzinfo=UTC).astimezone(zone)
+    return as_datetime(min(max(moment, _EARLIEST), _LATEST)).replace(tzinfo=UTC).astimezone(zone)
 
 
 def _offsets(times: pl.Series, zone: tzinfo, in_utc: bool) -> pl.Series:
     """Return the zone's offset at each time. A local time that comes twice is taken for the earlier."""
-    earliest = as_microseconds(datetime.min) + DAY
-    latest = as_microseconds(datetime.max) - DAY
-    quarters = (times - times % _QUARTER_HOUR).clip(earliest, latest)
+    quarters = (times - times % _QUARTER_HOUR).clip(_EARLIEST, _LATEST)
     distinct = quarters.drop_nulls().unique()
     offsets = [
         offset_of(local_time(time, zone) if in_utc else as_datetime(time).replace(tzinfo=zone)) for time in distinct
@@ -126,8 +127,7 @@ def offsets_named(wall: pl.Series, names: pl.Series, zone: tzinfo | None) -> pl.
             return round(hours[name.upper()] * HOUR)
         return in_zone
 
-    latest = as_microseconds(datetime.max)
-    pairs = pl.DataFrame({"time": (wall - wall % _QUARTER_HOUR).clip(None, latest), "name": names})
+    pairs = pl.DataFrame({"time": (wall - wall % _QUARTER_HOUR).clip(_EARLIEST, _LATEST), "name": names})
     distinct = pairs.drop_nulls().unique()
     distinct = distinct.with_columns(offset=pl.Series([offset(*pair) for pair in distinct.rows()], dtype=pl.Int64))
     return pairs.join(distinct, ["time", "name"], how="left", maintain_order="left")["offset"]
