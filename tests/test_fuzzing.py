@@ -22,7 +22,7 @@ from driftfed._support.specs import parse_spec, write_spec
 from driftfed.api.experiment import resolve
 from driftfed.api.planning import plan
 from driftfed.streams.images.binary import read_idx
-from driftfed.streams.tables.dates import read_dates
+from driftfed.streams.parsing.dates import read_dates
 
 EXPERIMENT = """seeds = 2
 model = "mlp:8,4"

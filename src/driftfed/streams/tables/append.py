@@ -15,7 +15,7 @@ from driftfed.streams.tables.append_state import AppendState, features_of, first
 from driftfed.streams.tables.clock import continue_timeline, step_names
 from driftfed.streams.tables.deduplication import Digests, row_digests, seen_before
 from driftfed.streams.tables.encoded import TableStream, fit_scaling, in_order
-from driftfed.streams.tables.ids import read_ids
+from driftfed.streams.parsing.ids import read_ids
 from driftfed.streams.tables.later import Later
 
 _USUAL_GAP = 12  # steps, or a quarter of the run if that is more

@@ -13,7 +13,7 @@ from driftfed._support.arrays import Flags, Ints
 from driftfed.streams.schema import Scaling, TableLayout
 from driftfed.streams.tables.deduplication import Digests
 from driftfed.streams.tables.features import Features
-from driftfed.streams.tables.ids import id_keys
+from driftfed.streams.parsing.ids import id_keys
 
 
 def rows_frame(

@@ -29,10 +29,10 @@ from driftfed.streams.tables.clock import Timeline, read_timeline
 from driftfed.streams.tables.deduplication import Digests, row_digests
 from driftfed.streams.tables.encoded import TableStream, fit_scaling
 from driftfed.streams.tables.features import Features, image_paths, read_features
-from driftfed.streams.tables.ids import read_ids
+from driftfed.streams.parsing.ids import read_ids
 from driftfed.streams.tables.labels import find_label, read_classes
 from driftfed.streams.tables.later import Later
-from driftfed.streams.tables.values import Names, Values
+from driftfed.streams.parsing.values import Names, Values
 
 
 def _open(source: Any, header: bool | None, hint: str, encoding: str | None) -> Table:

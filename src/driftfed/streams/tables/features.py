@@ -12,7 +12,7 @@ from driftfed._support.limits import check_fits
 from driftfed.errors import InputError
 from driftfed.streams.scaling import Scaler
 from driftfed.streams.tables.leakage import is_identifier, leak_strength
-from driftfed.streams.tables.values import Values
+from driftfed.streams.parsing.values import Values
 
 MAX_CATEGORIES = 256  # in one column, unless it is named categorical
 MAX_FEATURES = 20_000

@@ -19,8 +19,8 @@ from driftfed.streams.schema import Label, Schema, TableLayout
 from driftfed.streams.tables.clients import clients_by_file
 from driftfed.streams.tables.features import Features
 from driftfed.streams.tables.labels import compared, later_classes
-from driftfed.streams.tables.spellings import match_spellings
-from driftfed.streams.tables.values import MISSING_NUMBER, Names, Values
+from driftfed.streams.parsing.spellings import match_spellings
+from driftfed.streams.parsing.values import MISSING_NUMBER, Names, Values
 
 _SEVERAL_ROWS = 20
 _FAR, _NARROW = 10, 30  # in multiples of a column's spread

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 import polars as pl
 
 from driftfed.errors import InputError
-from driftfed.streams.tables.dates import Dates, Where, by_distinct, zone_error
-from driftfed.streams.tables.days import week_start
-from driftfed.streams.tables.zones import Times, as_microseconds, offset_of, offsets_named
+from driftfed.streams.parsing.dates import Dates, Where, by_distinct, zone_error
+from driftfed.streams.parsing.days import week_start
+from driftfed.streams.parsing.zones import Times, as_microseconds, offset_of, offsets_named
 
 ISO_WEEKS = "%V"  # as the order of a table's dates: its weeks have been read as ISO weeks
 COUNTED_WEEKS = "%W"  # and this: they have been read as the format counts them

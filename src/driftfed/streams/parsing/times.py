@@ -10,12 +10,12 @@ import polars as pl
 from driftfed._support.arrays import bounds_of
 from driftfed._support.zones import find_zone
 from driftfed.errors import InputError, listing
-from driftfed.streams.tables.dates import Dates, NoDateError, OpenOrderError, read_dates, split_times, week_error
-from driftfed.streams.tables.days import readings_of
-from driftfed.streams.tables.time_formats import ISO_WEEKS, read_formatted
-from driftfed.streams.tables.time_parts import NUMBER, epoch_microseconds, joined, time_text
-from driftfed.streams.tables.values import MISSING_NUMBER, Values
-from driftfed.streams.tables.zones import Times, converted, of_column
+from driftfed.streams.parsing.dates import Dates, NoDateError, OpenOrderError, read_dates, split_times, week_error
+from driftfed.streams.parsing.days import readings_of
+from driftfed.streams.parsing.time_formats import ISO_WEEKS, read_formatted
+from driftfed.streams.parsing.time_parts import NUMBER, epoch_microseconds, joined, time_text
+from driftfed.streams.parsing.values import MISSING_NUMBER, Values
+from driftfed.streams.parsing.zones import Times, converted, of_column
 
 _SAMPLE_VALUES = 25
 _DATE_SHARE = 0.8  # a feature column with so many dates among its first values is a column of dates

@@ -13,7 +13,7 @@ from driftfed._support.names import are_truth_values, name_key, name_of, natural
 from driftfed.errors import InputError, counted, listing
 from driftfed.streams.readers.table import Table
 from driftfed.streams.scaling import LARGEST
-from driftfed.streams.tables.numbers import (
+from driftfed.streams.parsing.numbers import (
     NUMERIC_SHARE,
     are_marks,
     decimal_mark_shown,
@@ -21,7 +21,7 @@ from driftfed.streams.tables.numbers import (
     parse_numbers,
     without_units,
 )
-from driftfed.streams.tables.spellings import group_spellings, match_spellings
+from driftfed.streams.parsing.spellings import group_spellings, match_spellings
 
 MISSING = ("na", "n/a", "nan", "null", "?", "#n/a", "<na>", "\\n", "nat")
 # These are missing among numbers, but may be real names among text.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from driftfed.streams.tables.zones import as_microseconds
+from driftfed.streams.parsing.zones import as_microseconds
 
 # Every separator has been made a hyphen.
 _ORDERS = ["%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%Y-%m", "%m-%Y"]

@@ -4,7 +4,7 @@ import polars as pl
 
 from driftfed._support.names import plain_number
 from driftfed.errors import InputError
-from driftfed.streams.tables.values import Values
+from driftfed.streams.parsing.values import Values
 
 _WITH_EXPONENT = r"^-?[1-9](?:[.,]\d+[eE][+-]?|[eE]\+)\d\d?$"
 _BARE_EXPONENT = r"^-?[1-9][eE]\d\d?$"  # which is also hexadecimal

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from driftfed.errors import InputError
-from driftfed.streams.tables.days import is_week, readings_of
-from driftfed.streams.tables.zones import MINUTE, SECOND, Times, offsets_named
+from driftfed.streams.parsing.days import is_week, readings_of
+from driftfed.streams.parsing.zones import MINUTE, SECOND, Times, offsets_named
 
 Where = Callable[[int], str]  # names the file and the line of a row
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from driftfed._support.names import normalised
 from driftfed.errors import InputError, listing
-from driftfed.streams.tables.zones import SECOND
+from driftfed.streams.parsing.zones import SECOND
 
 NUMBER = r"^[+-]?\d*[.,]?\d+([eE][+-]?\d+)?$"
 YEAR_AND_WEEK = "%Y%V"  # as the order of a table's dates: numbers such as 202405 are weeks
