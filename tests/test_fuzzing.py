@@ -163,7 +163,7 @@ def test_a_date(pattern):
     texts = moments.map(lambda moment: moment.strftime(pattern))
 
     def agrees_with_strptime(text):
-        microseconds = read_dates(pl.Series([text]), None, str).moments[0]
+        microseconds = read_dates(pl.Series([text]), str).moments[0]
         assert microseconds is not None
         try:
             moment = datetime.strptime(text, pattern)

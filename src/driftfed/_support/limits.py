@@ -8,6 +8,8 @@ from pathlib import Path
 from driftfed.errors import InputError
 
 MAX_STEPS = 1_000_000
+MAX_NUMBER = 1e30  # numbers beyond this have no safe place in float32 arithmetic
+MAX_FEATURES = 50_000
 MAX_CLASSES = 1_000
 MAX_CLIENTS = 100_000
 MAX_CELLS = 200_000_000  # of a schedule: its steps times its clients

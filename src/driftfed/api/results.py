@@ -19,7 +19,7 @@ from driftfed.options.table import ReadingOptions
 from driftfed.store import folder
 from driftfed.store.claims import claimed
 from driftfed.store.outcome import Outcome
-from driftfed.streams.tables.build import open_later
+from driftfed.streams.tables.later import open_later
 
 
 class Results:

@@ -22,9 +22,8 @@ from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_detector, stored_model, stored_strategy
 from driftfed.store.state_files import APPEND_STATE, MEMORY, origin_file, read_state_file
 from driftfed.strategies import Strategy
-from driftfed.streams.tables.append import continued
-from driftfed.streams.tables.append_state import AppendState
-from driftfed.streams.tables.build import open_later
+from driftfed.streams.tables.append import append, read_append_state
+from driftfed.streams.tables.later import open_later
 
 
 @keywords_from(ReadingOptions)
@@ -107,8 +106,8 @@ def update_folder(
         if id is not None and layout.id and later.column(id) != later.column(layout.id):
             raise InputError(f"The run tells its rows apart by {layout.id!r}, and not by {id!r}.")
         later = replace(later, layout=layout.model_copy(update={"id": layout.id or id}))
-        append_state = AppendState.from_plain(read_state_file(stored.state_files, APPEND_STATE))
-        stream, counts = continued(later, append_state, reading.time_format, allow_gap)
+        append_state = read_append_state(read_state_file(stored.state_files, APPEND_STATE), manifest.stream)
+        stream, first_step, counts = append(later, append_state, allow_gap)
 
         architecture = stored_model(manifest, model)
         found_detector = stored_detector(manifest, detector)
@@ -118,7 +117,7 @@ def update_folder(
         for position, spec in enumerate(manifest.strategies):
             strategy = stored_strategy(spec, own_strategies)
             for seed in manifest.seeds:
-                origin = Origin(read_state_file(stored.state_files, origin_file(position, seed)), memory)
+                origin = Origin(read_state_file(stored.state_files, origin_file(position, seed)), memory) if first_step else None
                 runs.append(
                     Run(
                         stream,

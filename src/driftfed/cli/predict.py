@@ -27,7 +27,7 @@ def predict(
     from driftfed.api.prediction import Predictor
     from driftfed.options.table import ReadingOptions
     from driftfed.store.folder import load
-    from driftfed.streams.tables.build import open_later
+    from driftfed.streams.tables.later import open_later
 
     outcome = load(folder.expanduser())
     out = out.expanduser()

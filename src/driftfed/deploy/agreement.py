@@ -1,102 +1,102 @@
-"""How the sites agree on one encoding, from names and sums."""
+"""How the sites agree on one schema, from names and sums. The fit is the one that a single table gets."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from driftfed._support.arrays import Ints
-from driftfed._support.names import natural_order, normalised
+from driftfed._support.names import natural_order
 from driftfed.deploy.network import Network
 from driftfed.errors import InputError, listing
+from driftfed.options.table import TableOptions
 from driftfed.streams.base import BaseStream
-from driftfed.streams.scaling import ScalingFit, warm_up_steps
 from driftfed.streams.schema import Schema, TableLayout
 from driftfed.streams.steps import Step
 from driftfed.streams.tables.clock import step_names
-from driftfed.streams.tables.features import feature_names
+from driftfed.streams.tables.fitting import Encoding, check_classes, fit_encoding
+from driftfed.streams.transforms.base import Period
+from driftfed.streams.transforms.stage import AnyColumnTransform, Transforms
+from driftfed.streams.transforms.vocabulary import Vocabulary
+from driftfed.streams.warm_up import warm_up_steps
 
 
-class _Outline(BaseStream):
-    """The cells' sizes, with no samples in them."""
+class CellSizes(BaseStream):
+    """The stream as the server knows it: the size of every cell, and none of its samples."""
 
     def __init__(self, schema: Schema, sizes: Ints) -> None:
-        self.schema, self._sizes = schema, sizes
+        self.schema = schema
+        self._sizes = sizes  # by step and client
 
     def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
-        for index, sizes in enumerate(self._sizes[start:], start):
-            clients, rows = tuple(np.array(self.schema.clients)[sizes > 0].tolist()), int(sizes.sum())
-            flags = np.full(len(clients), index >= self.schema.warm_up), np.ones(len(clients), np.bool_)
+        for index in range(start, self.schema.steps):
+            clients = np.flatnonzero(self._sizes[index])
+            sizes = self._sizes[index, clients]
             yield Step(
-                index, np.zeros((rows, 0), np.float32), np.zeros(rows, np.int32), clients, sizes[sizes > 0], *flags
+                index=index,
+                x=np.zeros((sizes.sum(), 0), np.float32),
+                y=np.zeros(sizes.sum(), np.int32),
+                clients=tuple(self.schema.clients[client] for client in clients),
+                sizes=sizes,
+                scored=np.full(len(clients), index >= self.schema.warm_up),
+                trained=np.ones(len(clients), np.bool_),
             )
 
 
-def _united(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
-    return tuple(natural_order({normalised(name): name for own in reversed(lists) for name in own}.values()))
+def agree(network: Network, given: Mapping[str, Any]) -> CellSizes:
+    """Return the stream that one table of all the sites' rows would be, and leave its schema in the network's context."""
+    options = TableOptions.checked({**given, "clients": 1})
+    clients = tuple(natural_order(network.names))
+
+    def ask(verb: str, **arguments: Any) -> list[Any]:
+        results = network.ask_all(verb, **arguments)
+        return [results[name] for name in clients]
+
+    # First they settle what the columns mean and where the steps start, so that each can read its own file alike.
+    descriptions = ask("describe", options=dict(given))
+    layout = _common_layout([TableLayout.model_validate(each["layout"]) for each in descriptions])
+    transforms = _common_transforms([Transforms.model_validate(each["transforms"]) for each in descriptions])
+    unknown_yet: dict[str, Any] = {"rows": 0, "steps": 0, "features": (), "classes": (), "warm_up": 0, "fingerprint": ""}
+    schema = Schema(name="sites", clients=clients, table=layout, transforms=transforms, **unknown_yet)
+    network.context["schema"] = schema.model_dump_json()
+
+    by_site = ask("sizes")
+    steps = max(map(len, by_site))
+    sizes = np.column_stack([np.pad(of_site, (0, steps - len(of_site))) for of_site in by_site])
+    warm_up = warm_up_steps(sizes.sum(axis=1), options.warm_up)
+    period = Period(0, steps, warm_up, steps_per_request=steps)
+    unfitted = Encoding(transforms, Vocabulary())
+    encoding = fit_encoding(unfitted, layout, period, lambda request: ask("fit", request=request))
+    check_classes(encoding, layout)
+
+    schema = schema.replace(
+        rows=int(sizes.sum()),
+        steps=steps,
+        step_names=step_names(layout.clock, steps),
+        warm_up=warm_up,
+        fingerprint=hashlib.blake2b(sizes.tobytes(), digest_size=16).hexdigest(),
+        **encoding.schema_fields(),
+    )
+    network.context["schema"] = schema.model_dump_json()
+    return CellSizes(schema, sizes)
 
 
-def _layout(layouts: dict[str, TableLayout]) -> TableLayout:
-    first = next(iter(layouts.values()))
-    columns = {name: {*own.numbers, *own.categories} for name, own in layouts.items()}
-    if disputed := set.union(*columns.values()) - set.intersection(*columns.values()):
-        raise InputError(f"Not every site can use the columns {listing(sorted(disputed))}. Leave them out with drop.")
-    if first.clock.unit == "rows":
+def _common_layout(layouts: list[TableLayout]) -> TableLayout:
+    """Return the first site's layout, with steps that start as early as any site's do."""
+    clock = layouts[0].clock
+    if clock.unit == "rows":
         raise InputError("Sites cannot count rows together. Give a time column, and a step such as 1mo.")
-    # A column that is empty at a site looks like numbers there.
-    named = dict.fromkeys(column for own in layouts.values() for column in own.categories)
-    return first.model_copy(
-        update={
-            "numbers": tuple(column for column in first.numbers if column not in named),
-            "categories": {
-                column: _united([own.categories.get(column, ()) for own in layouts.values()]) for column in named
-            },
-            "clock": first.clock.model_copy(update={"origin": min(own.clock.origin for own in layouts.values())}),
-        }
-    )
+    return layouts[0].replace(clock=clock.replace(origin=min(layout.clock.origin for layout in layouts)))
 
 
-def agree(network: Network, options: dict[str, Any]) -> BaseStream:
-    """The schema that one table of all the sites' rows would have, and the size of each cell by step and client."""
-    clients, told = tuple(natural_order(network.names)), network.ask_all("describe", options=options)
-    layout = _layout({name: TableLayout.model_validate(told[name]["layout"]) for name in clients})
-    classes = (
-        told[clients[0]]["classes"] if layout.label.comparison else _united([told[name]["classes"] for name in clients])
-    )
-    features = feature_names(layout.numbers, layout.categories)
-    schema = Schema(
-        name="sites",
-        rows=0,
-        clients=clients,
-        steps=1,
-        features=features,
-        classes=classes,
-        warm_up=1,
-        fingerprint="",
-        table=layout,
-    )
-    network.context["schema"] = schema.model_dump_json()
-
-    counted = network.ask_all("sizes")
-    steps = max(map(len, counted.values()))
-    sizes = np.column_stack([np.pad(counted[name], (0, steps - len(counted[name]))) for name in clients])
-    warm_up = warm_up_steps(sizes.sum(axis=1), int(options["warm_up"]) if "warm_up" in options else None)
-    fit = ScalingFit(len(layout.numbers), warm_up, options.get("scale", True))
-    for edges in (np.array([0, warm_up]), np.arange(warm_up, steps + 1)):
-        if len(columns := fit.waiting):  # later steps are asked only about columns that the warm-up could not fit
-            moments = network.ask_all("moments", edges=edges, columns=columns)
-            for span, stop in enumerate(edges[1:].tolist()):
-                for name in clients:
-                    fit.add(columns, *moments[name][span])
-                fit.close(stop - 1)
-    known = {
-        "rows": int(sizes.sum()),
-        "steps": steps,
-        "step_names": step_names(layout.clock, steps),
-        "warm_up": warm_up,
-    }
-    known |= {"scaling": fit.result(), "fingerprint": hashlib.blake2b(sizes.tobytes(), digest_size=16).hexdigest()}
-    schema = schema.model_copy(update=known)
-    network.context["schema"] = schema.model_dump_json()
-    return _Outline(schema, sizes)
+def _common_transforms(stages: list[Transforms]) -> Transforms:
+    """Return unfitted transforms for all sites. A column is numbers only if it is at every site."""
+    columns = [set(stage.columns) for stage in stages]
+    if disputed := set.union(*columns) - set.intersection(*columns):
+        raise InputError(f"Not every site can use the columns {listing(sorted(disputed))}. Leave them out with drop.")
+    others: dict[str, AnyColumnTransform] = {}
+    for transform in (transform for stage in stages for transform in stage.others):
+        if others.setdefault(transform.column, transform).kind != transform.kind:
+            raise InputError(f"The column {transform.column!r} holds dates at some sites, and names at others.")
+    return Transforms.unfitted(stages[0].columns, list(others.values()), stages[0].numbers.scaling.scale)

@@ -1,140 +1,185 @@
-"""One site's answers, from its own file. It is started afresh for every request, and no answer holds a sample."""
+"""A site's answers to the server, from its own file. No answer holds a row.
 
+Flower starts a new process for every request. So a site reads its file afresh each time, and keeps only a little state,
+which it hands back as bytes. It answers the federation's verbs with a `Simulator` whose one client is the site itself.
+"""
+
+import itertools
 import logging
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from driftfed._support.arrays import Floats, Ints
 from driftfed._support.codec import decode, encode
+from driftfed._support.user_code import temporary_search_path
 from driftfed.engine.run import Run
 from driftfed.errors import InputError
+from driftfed.federation import Cells, Job
 from driftfed.federation.backend import Rounds
 from driftfed.federation.local_jobs import split_by_client
 from driftfed.federation.mixtures import Mixtures
 from driftfed.federation.simulator import Simulator
 from driftfed.models.architectures import parse_model
+from driftfed.models.model import Weights
+from driftfed.options.table import TableOptions
 from driftfed.options.training import LocalTraining, Training
 from driftfed.strategies.catalogue import from_spec
-from driftfed.streams.scaling import moments_of
 from driftfed.streams.schema import Schema
-from driftfed.streams.tables.append import placed_rows
-from driftfed.streams.tables.append_state import features_of
-from driftfed.streams.tables.build import describe, open_later
-from driftfed.streams.tables.encoded import TableStream, in_order
+from driftfed.streams.tables import fitting
+from driftfed.streams.tables.build import labelled_in_order, parsed_rows
+from driftfed.streams.tables.first import read_first
+from driftfed.streams.tables.later import open_later
+from driftfed.streams.tables.leakage import leak_notes_of_rows
+from driftfed.streams.tables.rows import IS_LABELLED, in_order, joined, last_of_each_id
+from driftfed.streams.tables.table_stream import TableStream
+from driftfed.tasks.base import Extras, Statistics
+
+log = logging.getLogger("driftfed")
 
 
 class _Site:
-    def __init__(self, path: str, name: str, run: dict[str, Any], kept: dict[str, Any]) -> None:
-        self._path, self._name, self._run, self.kept = path, name, run, kept
+    """One site during one request. Each public method is a verb that the server may ask.
+
+    Parameters
+    ----------
+    context
+        What the server has settled about the run so far: the schema, and later the strategy and its settings.
+    state
+        What the site kept from the previous request. `train` changes it in place.
+    """
+
+    def __init__(self, path: str, name: str, context: dict[str, Any], state: dict[str, Any]) -> None:
+        self._path = path
+        self._name = name
+        self._context = context
+        self._state = state
 
     def name(self) -> str:
+        """Return the site's name."""
         return self._name
 
     def describe(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The names of the columns, categories and classes, and where the first step starts."""
-        layout, classes = describe(self._path, options)
-        return {"layout": layout.model_dump(), "classes": classes}
+        """Return the file's layout, and what each column holds. Warnings about the data go to the site's own log."""
+        first = read_first(self._path, TableOptions.checked(options | {"clients": 1}), least_classes=1)
+        transforms, features = first.parse_features()
+        rows = parsed_rows(first, features, labelled_in_order(first))
+        for note in (*first.values.table.notes, *leak_notes_of_rows(rows, transforms)):
+            log.warning("%s", note)
+        return {"layout": first.layout.replace(dealt_to=None).model_dump(), "transforms": transforms.model_dump()}
 
-    def _rows(self) -> tuple[Schema, Any]:
-        later = open_later(self._path, schema := Schema.model_validate_json(self._run["schema"]))
-        everything = np.ones(later.table.height, np.bool_)
-        rows = placed_rows(later, np.full(len(everything), self._name, object), 0, None, everything)
-        return schema, in_order(rows.filter(rows["y"] >= 0))
+    def sizes(self) -> Ints:
+        """Return the number of labelled rows in each step."""
+        return np.bincount(self._rows["step"].to_numpy())
 
-    def sizes(self) -> Any:
-        """How many labelled rows each step has."""
-        return np.bincount(self._rows()[1]["step"])
+    def fit(self, request: dict[str, Any]) -> Any:
+        """Return the names or sums that the server asks for, to fit the encoding."""
+        return fitting.answer(self._rows, request)
 
-    def moments(self, edges: Any, columns: Any) -> list[Any]:
-        """Of these columns, over each of these spans of steps."""
-        schema, rows = self._rows()
-        assert schema.table is not None
-        parts = np.split(features_of(rows, schema.table).numbers[:, columns], np.searchsorted(rows["step"], edges))
-        return [moments_of(part) for part in parts[1:-1]]
+    def score(self, step: int, pool: Weights, predictors: list[Mixtures], errors: bool) -> Statistics:
+        """Return the scores of the site's cell at this step, under the one predictor."""
+        cell = next(self._run.stream.iter_steps(self._run.seed, step))
+        return self._run.simulator().score(cell, pool, predictors[0], errors).statistics
 
-    def _opened(self, step: int) -> tuple[TableStream, Simulator]:
-        """The site's stream, and its memory once the labels of this step have come."""
-        schema, rows = self._rows()
-        stream, training = (
-            TableStream.of_rows(schema, rows.filter(rows["step"] < schema.steps)),
-            Training(**self._run["training"]),
-        )
-        run = Run(
-            stream,
-            from_spec(self._run["strategy"], stream),
-            "",
-            parse_model(self._run["model"]),
-            training,
-            self._run["seed"],
-        )
-        simulator = run.simulator()
-        for _, own in zip(range(step + training.label_delay + 1), stream.iter_steps(0), strict=False):
-            simulator.memory.receive(own)
-        simulator.memory.step = step
-        return stream, simulator
+    def count_targets(self, step: int, cells: Cells) -> Statistics:
+        """Return the counts that balanced class weights need."""
+        return {"counts": self._simulator_at(step).count_targets(cells)}
 
-    def score(self, step: int, pool: Any, predictors: list[Mixtures], errors: bool) -> dict[str, Any]:
-        stream, simulator = self._opened(-1)
-        return simulator.score(next(stream.iter_steps(0, step)), pool, predictors[0], errors).statistics
+    def summarise(self, step: int, cells: Cells) -> Statistics:
+        """Return the fields of these cells' `Summary`."""
+        return vars(self._simulator_at(step).summarise(cells))
 
-    def count_targets(self, step: int, cells: Any) -> dict[str, Any]:
-        return {"counts": self._opened(step)[1].count_targets(cells)}
-
-    def summarise(self, step: int, cells: Any) -> dict[str, Any]:
-        return vars(self._opened(step)[1].summarise(cells))
-
-    def evaluate(self, step: int, pool: Any, predictors: list[Any], cells: Any, extras: Any) -> dict[str, Any]:
-        found = self._opened(step)[1].evaluate(pool, predictors, cells, extras)
-        return {name: value for name, value in vars(found).items() if value is not None}
+    def evaluate(self, step: int, pool: Weights, predictors: list[Mixtures], cells: Cells, extras: Extras) -> Statistics:
+        """Return the fields of an `Evaluation` that were asked for."""
+        evaluation = self._simulator_at(step).evaluate(pool, predictors, cells, extras)
+        return {name: value for name, value in vars(evaluation).items() if value is not None}
 
     def train(
         self,
         step: int,
-        jobs: list[Any],
-        settings: list[Any],
-        round_numbers: Any,
-        loss_weights: Any,
+        jobs: list[Job],
+        settings: list[dict[str, Any]],
+        round_numbers: Ints,
+        loss_weights: Floats,
         optimizer_token: str,
     ) -> dict[str, Any]:
-        simulator = self._opened(step)[1]
-        simulator.client_state = self.kept.get("kept", {})
-        if self.kept.get("attempt") == optimizer_token:
-            simulator.trainer.load_optimizer_state(self.kept["optimizers"])
-        local = [LocalTraining(**own) for own in settings]
-        trained = simulator.train(
-            Rounds(
-                jobs,
-                local,
-                round_numbers,
-                split_by_client(jobs, 1),
-                np.ones((1, len(jobs)), np.bool_),
-                loss_weights,
-                True,
-            )
+        """Do one round of each job. The optimisers carry over from the previous round if the token is the same."""
+        simulator = self._simulator_at(step)
+        simulator.client_state = self._state.get("client_state", {})
+        if self._state.get("optimizer_token") == optimizer_token:
+            simulator.trainer.load_optimizer_state(self._state["optimizers"])
+        rounds = Rounds(
+            jobs=jobs,
+            settings=[LocalTraining(**each) for each in settings],
+            first_round=round_numbers,
+            local_jobs=split_by_client(jobs, clients=1),
+            active=np.ones((1, len(jobs)), np.bool_),
+            loss_weights=loss_weights,
+            wants_local_weights=True,
         )
-        self.kept |= {
-            "attempt": optimizer_token,
-            "optimizers": simulator.trainer.optimizer_state(),
-            "kept": simulator.client_state,
-        }
+        trained = simulator.train(rounds)
+        self._state.update(
+            client_state=simulator.client_state,
+            optimizers=simulator.trainer.optimizer_state(),
+            optimizer_token=optimizer_token,
+        )
         return {"weights": trained.local, "updates": trained.updates, "replies": trained.replies}
 
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema.model_validate_json(self._context["schema"])
 
-VERBS = ("name", "describe", "sizes", "moments", "score", "count_targets", "summarise", "evaluate", "train")
+    @cached_property
+    def _rows(self) -> pl.DataFrame:
+        """The site's labelled rows, parsed as the schema says."""
+        later = open_later(self._path, self._schema)
+        parsed = later.features(later.transforms.columns).with_columns(later.labels(), later.ids())
+        is_labelled = parsed["label"].is_not_null().to_numpy()
+        counts = last_of_each_id(parsed["id"], is_labelled) if later.layout.id else np.ones(parsed.height, np.bool_)
+        rows = later.times(counts).join(parsed, "row", maintain_order="left").with_columns(client=pl.lit(self._name))
+        return in_order(joined([rows.drop("row")]).filter(IS_LABELLED))
+
+    @cached_property
+    def _run(self) -> Run:
+        """The run as it looks from here. Rows that were added to the file after its last step are left out."""
+        context = self._context
+        stream = TableStream(self._schema, self._rows.filter(pl.col("step") < self._schema.steps))
+        return Run(
+            stream=stream,
+            strategy=from_spec(context["strategy"], stream),
+            label=context["strategy"],
+            architecture=parse_model(context["model"]),
+            training=Training(**context["training"]),
+            seed=context["seed"],
+        )
+
+    def _simulator_at(self, step: int) -> Simulator:
+        """Return a simulator whose memory is the site's, once the labels of this step have come."""
+        run = self._run
+        simulator = run.simulator()
+        for earlier in itertools.islice(run.stream.iter_steps(run.seed), step + run.training.label_delay + 1):
+            simulator.receive(earlier)
+        simulator.memory.step = step  # it seeds the batches, and the site itself may have had no cell then
+        return simulator
 
 
-def answer(request: bytes, path: str, name: str, kept: bytes | None) -> tuple[bytes, bytes]:
-    """The reply, and what the site is to keep until the next request.
+@temporary_search_path()
+def answer(request: bytes, path: str, name: str, state: bytes | None) -> tuple[bytes, bytes]:
+    """Return the reply to a request, and the state that the site is to keep until the next.
 
-    A complaint about the file may quote a value, so that goes to the site's own log and not to the server.
+    A complaint about the file may quote a value, so it goes to the site's own log and not to the server.
     """
-    verb, run, arguments = decode(request)
-    site = _Site(path, name, run, decode(kept) if kept else {})
-    work: Callable[..., Any] = getattr(site, VERBS[VERBS.index(verb)])
+    verb, context, arguments = decode(request)
+    kept = decode(state) if state else {}
+    if verb.startswith("_"):
+        raise InputError(f"{verb!r} is not a request that a site answers.")
+    work: Callable[..., Any] = getattr(_Site(path, name, context, kept), verb)
     try:
         reply = {"result": work(**arguments)}
     except InputError as error:
-        logging.getLogger("driftfed").error("%s", error)
+        log.error("%s", error)
         reply = {"error": "its file does not fit the settings; the site's own log says why"}
-    return encode(reply), encode(site.kept)
+    return encode(reply), encode(kept)

@@ -119,6 +119,14 @@ class TableOptions(ReadingOptions):
         Columns,
         Option("Columns whose values are names, exactly as written, even if they look like numbers.", "COL", list[str]),
     ] = ()
+    text: Annotated[
+        Columns,
+        Option("Columns of free text, whose words and pairs of words become features.", "COL", list[str]),
+    ] = ()
+    text_encoder: Annotated[
+        str | None,
+        Option("A frozen sentence encoder for those columns: a Hugging Face model's name, or a folder.", "MODEL"),
+    ] = None
     id: Annotated[
         Column | None,
         Option("The column that tells rows apart, so that none counts twice.", "COL"),
@@ -156,6 +164,8 @@ class TableOptions(ReadingOptions):
             raise ValueError("--time-zone needs --time COL.")
         if self.image_size and self.image is None:
             raise ValueError("--image-size needs the column of image paths, as --image COL.")
-        if self.image is not None and self.features:
-            raise ValueError("With --image the pixels are the features, so leave --features out.")
+        if self.text_encoder and not self.text:
+            raise ValueError("--text-encoder needs the column of text, as --text COL.")
+        if self.image is not None and (self.features or self.text):
+            raise ValueError("With --image the pixels are the features, so leave --features and --text out.")
         return self

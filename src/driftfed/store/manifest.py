@@ -9,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 from driftfed.errors import InputError
 from driftfed.options.training import Training
 from driftfed.store.migrations import FORMAT, migrate
-from driftfed.streams.schema import Schema, Stored
+from driftfed.streams.schema import Schema
+from driftfed._support.stored import Stored
 
 
 class StrategySpec(Stored):

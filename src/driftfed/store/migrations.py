@@ -36,7 +36,42 @@ def _from_format_1(manifest: dict[str, Any]) -> None:
     ids = {f"driftfed.strategies.{path}": class_id for path, class_id in _FORMAT_1_STRATEGIES.items()}
     for strategy in manifest["strategies"]:
         strategy["kind"] = ids.get(strategy["kind"], strategy["kind"])
-    manifest["stream"].update(feature_since=[], class_since=[], sparse=False)
+    stream = manifest["stream"]
+    table = stream["table"]
+    stream.update(feature_since=[], class_since=[], sparse=False, transforms=_format_1_transforms(stream))
+    del stream["scaling"]
+    if table:
+        del table["numbers"], table["categories"]
+        table["encoding"] = None
+        table["clock"].update(zone=None, local=False)  # steps were cut in UTC
+
+
+def _format_1_transforms(stream: dict[str, Any]) -> dict[str, Any] | None:
+    """Return format 1's encoding as transforms: the numbers, and then one-hot names that were all known at once."""
+    if stream["scaling"] is None:
+        return None
+    table = stream["table"] or {"numbers": stream["features"], "categories": {}}
+    others = [
+        {
+            "kind": "categories",
+            "column": column,
+            "since": 0,
+            "as_written": column in table["categorical"],
+            "na_is_name": False,
+            "vocabulary": {"names": names, "since": [0] * len(names)},
+            "buckets": 0,
+            "buckets_since": 0,
+        }
+        for column, names in table["categories"].items()
+    ]
+    # It left no outliers out of the scaling, and goes on so.
+    moments = [column | {"outliers": 0} for column in stream["scaling"]["columns"]]
+    scaling = stream["scaling"] | {"columns": moments, "robust": False}
+    return {
+        "columns": [*table["numbers"], *table["categories"]],
+        "numbers": {"columns": table["numbers"], "scaling": scaling},
+        "others": others,
+    }
 
 
 _MIGRATIONS = {1: _from_format_1}  # each leads to the next format

@@ -15,7 +15,13 @@ from driftfed._support.limits import MAX_CLASSES, MAX_STEPS
 from driftfed._support.names import name_of, natural_order
 from driftfed.errors import DataWarning, InputError, counted
 from driftfed.streams.base import BaseStream
-from driftfed.streams.scaling import LARGEST, Scaler, ScalingFit, warm_up_steps
+from driftfed._support.limits import MAX_NUMBER
+from driftfed.streams.transforms.base import Period
+from driftfed.streams.transforms.numbers import Numbers
+from driftfed.streams.transforms.scaling import Scaler, Scaling, fit_scaling, summarise_numbers
+from driftfed.streams.transforms.stage import Transforms, run_fit
+from driftfed.streams.warm_up import warm_up_steps
+from typing import Any
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Cell, Step, StepCells
 
@@ -77,7 +83,7 @@ def _check_cell(step: int, client: str, given: object) -> _CheckedCell:
         return _CheckedCell(client, x, classes=[], y=np.zeros(0, np.int32), only=given.only, unlabelled=0)
     if x.ndim != 2 or not x.shape[1] or y.shape != x.shape[:1]:
         raise InputError(f"{where}: x must be (samples, features) and y (samples,), not {x.shape} and {y.shape}.")
-    if (np.abs(x) > LARGEST).any():
+    if (np.abs(x) > MAX_NUMBER).any():
         raise InputError(f"{where}: x holds an infinite or huge number. Write NaN for a missing value.")
     labelled = _is_labelled(y)
     classes, codes = _encode_labels(y[labelled], where)
@@ -173,9 +179,9 @@ class IteratedStream(BaseStream):
             raise InputError(f"The steps hold {classes}; 2 to {MAX_CLASSES:,} are needed.")
 
         warm_up = self._seen.warm_up(warm_up)
-        fit = self._fit_scaling(warm_up, scale)
-        self._scaler = Scaler(fit.result())
-        self.schema = self._describe(warm_up, fit)
+        scaling = self._fit_scaling(warm_up, scale)
+        self._scaler = Scaler(scaling)
+        self.schema = self._describe(warm_up, scaling)
 
         self._kept: list[Step] | None = None
         if not callable(steps):
@@ -187,31 +193,37 @@ class IteratedStream(BaseStream):
     def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
         return self._encoded_steps(start) if self._kept is None else iter(self._kept[start:])
 
-    def _fit_scaling(self, warm_up: int, scale: bool) -> ScalingFit:
-        """Fit the scaling to the cells that may be trained on."""
-        fit = ScalingFit(self._seen.features, warm_up, scale)
-        for index, cells in enumerate(self._replay()):
-            fit.observe(index, self._inputs([cell for cell in cells if cell.only != "test"]))
-            if fit.done:
-                break
-        return fit
+    def _fit_scaling(self, warm_up: int, scale: bool) -> Scaling:
+        """Fit the scaling to the cells that may be trained on, in one pass."""
+        unread = (self._inputs([cell for cell in cells if cell.only != "test"]) for cells in self._replay())
+        spans: list[Floats] = []
 
-    def _describe(self, warm_up: int, fit: ScalingFit) -> Schema:
+        def ask(request: dict[str, Any]) -> list[Any]:
+            if "ranges" not in request:  # otherwise it asks about the same steps again
+                steps_of_spans = [list(itertools.islice(unread, stop - start)) for start, stop in request["spans"]]
+                spans[:] = [np.concatenate(steps)[:, request["columns"]] for steps in steps_of_spans]
+            return [summarise_numbers(spans, request)]
+
+        period = Period(0, len(self._seen.rows), warm_up, steps_per_request=1)
+        return run_fit(fit_scaling(Scaling.unfitted(self._seen.features, scale), period), ask)
+
+    def _describe(self, warm_up: int, scaling: Scaling) -> Schema:
         """Build the schema."""
         seen = self._seen
         left_out = f"Left out for want of a label: {counted(seen.unlabelled, 'row')}."
+        features = tuple(f"x{i}" for i in range(seen.features))
         return Schema(
             name="steps",
             rows=sum(seen.rows) + seen.unlabelled,
             unlabelled=seen.unlabelled,
             clients=tuple(natural_order(seen.clients)),
             steps=len(seen.rows),
-            features=tuple(f"x{i}" for i in range(seen.features)),
+            features=features,
             classes=tuple(natural_order(seen.classes)),
             warm_up=warm_up,
             fingerprint=hashlib.blake2b(b"".join(seen.digests), digest_size=16).hexdigest(),
             warnings=(left_out,) if seen.unlabelled else (),
-            scaling=fit.result(),
+            transforms=Transforms(columns=features, numbers=Numbers(columns=features, scaling=scaling)),
         )
 
     def _read(self) -> Iterable[list[_CheckedCell]]:

@@ -1,31 +1,10 @@
 """What is known of a stream apart from its samples. It is stored with every run."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
-
-class Stored(BaseModel):
-    """A record that is written to JSON and read back unchanged."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Moments(Stored):
-    """The sums that scale and impute one numeric column."""
-
-    count: int
-    mean: float
-    squares: float  # the sum of squared deviations from the mean
-    binary: bool  # every value was 0 or 1
-    since: int | None  # the first step to which they apply; None while they are still being gathered
-
-
-class Scaling(Stored):
-    """How numeric columns become features."""
-
-    scale: bool
-    columns: tuple[Moments, ...]
+from driftfed._support.stored import Stored
+from driftfed.streams.transforms.scaling import Scaling
+from driftfed.streams.transforms.stage import Transforms
 
 
 class Label(Stored):
@@ -53,14 +32,12 @@ class Clock(Stored):
 
 
 class TableLayout(Stored):
-    """How a table's rows become samples. Features are the numbers, then each category as 0 or 1."""
+    """How a table is read: where each row's label, client, time and id are, and how its values are spelled."""
 
     label: Label
     client: str | None
-    dealt_to: int | None  # with neither this nor `client`, each file is a client
+    dealt_to: int | None  # the number of clients for round-robin; with neither this nor `client`, each file is one
     clock: Clock
-    numbers: tuple[str, ...]
-    categories: dict[str, tuple[str, ...]]
     categorical: tuple[str, ...]
     missing: tuple[str, ...]
     decimal: Literal[".", ","] | None
@@ -70,17 +47,17 @@ class TableLayout(Stored):
     encoding: str | None = None  # of the files that are not Unicode, if the user named it
 
     @staticmethod
-    def plain(features: tuple[str, ...]) -> "TableLayout":
-        """That of an exported stream."""
-        clock = Clock(columns=("step",), format=None, unit="values", length=1, origin=0)
-        nothing: dict[str, Any] = {
-            "dealt_to": None,
-            "categories": {},
-            "categorical": (),
-            "missing": (),
-            "decimal": None,
-        }
-        return TableLayout(label=Label(column="label"), client="client", clock=clock, numbers=features, **nothing)
+    def of_export() -> "TableLayout":
+        """Return the layout in which ``driftfed export`` writes a stream."""
+        return TableLayout(
+            label=Label(column="label"),
+            client="client",
+            dealt_to=None,
+            clock=Clock(columns=("step",), format=None, unit="values", length=1, origin=0),
+            categorical=(),
+            missing=(),
+            decimal=None,
+        )
 
 
 class Schema(Stored):
@@ -106,9 +83,14 @@ class Schema(Stored):
     has_truth: bool = False  # whether each cell's concept is known
     fingerprint: str  # a digest of the samples, or of the recipe that draws them
     warnings: tuple[str, ...] = ()
-    scaling: Scaling | None = None
+    transforms: Transforms | None = None  # None if the features are used as they come
     table: TableLayout | None = None
 
+    @property
+    def scaling(self) -> Scaling | None:
+        """How the numeric columns are standardised."""
+        return self.transforms.numbers.scaling if self.transforms else None
+
     def step_name(self, step: int) -> str:
-        """The step as the user knows it: its date, or else its number."""
+        """Return the step as the user knows it: its date, or else its number."""
         return self.step_names[step] if self.step_names else str(step)

@@ -12,7 +12,7 @@ from driftfed._support.arrays import Floats, Ints
 from driftfed._support.names import are_truth_values, name_key, name_of, natural_order, plain_number
 from driftfed.errors import InputError, counted, listing
 from driftfed.streams.readers.table import Table
-from driftfed.streams.scaling import LARGEST
+from driftfed._support.limits import MAX_NUMBER
 from driftfed.streams.parsing.numbers import (
     NUMERIC_SHARE,
     are_marks,
@@ -54,8 +54,8 @@ class Values:
         Whether the table goes to `predict` or `update`, whose messages must not offer the options of a first run.
     usual_mark, date_order
         The decimal mark and the order of dates in an earlier table. They settle what this one leaves open.
-    time_zone
-        The zone that the user gave with this table.
+    time_zone, time_format
+        The zone and the format of times that the user gave with this table.
     """
 
     def __init__(
@@ -69,6 +69,7 @@ class Values:
         self.table = table
         self.categorical = categorical
         self.time_zone = time_zone
+        self.time_format: str | None = None
         self.is_later = False
         self.usual_mark: str | None = None
         self.date_order: str | None = None
@@ -287,7 +288,7 @@ class Values:
         if words := self._users_missing(column):
             sentinels = pl.Series(words, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
             numbers[np.isin(numbers, sentinels.to_numpy())] = np.nan
-        huge = np.flatnonzero(np.abs(numbers) > LARGEST)
+        huge = np.flatnonzero(np.abs(numbers) > MAX_NUMBER)
         if len(huge):
             options = " ".join(f"--missing={number}" for number in np.unique(numbers[huge])[:_FEW_WORDS])
             raise InputError(

@@ -1,149 +1,157 @@
-"""A stored table's open step, and new rows, as the stream that goes on from it."""
+"""The stream that goes on from a stored table's open step, with the rows of an update."""
 
 import hashlib
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from driftfed._support.arrays import Flags, bounds_of
 from driftfed._support.limits import MAX_CLIENTS
 from driftfed._support.names import natural_order
 from driftfed.errors import InputError, counted, listing
-from driftfed.streams.scaling import ScalingFit
-from driftfed.streams.tables.append_state import AppendState, features_of, first_of_each, rows_frame
-from driftfed.streams.tables.clock import continue_timeline, step_names
-from driftfed.streams.tables.deduplication import Digests, row_digests, seen_before
-from driftfed.streams.tables.encoded import TableStream, fit_scaling, in_order
-from driftfed.streams.parsing.ids import read_ids
-from driftfed.streams.tables.later import Later
+from driftfed.streams.schema import Schema
+from driftfed.streams.tables.append_state import AppendState
+from driftfed.streams.tables.clock import step_names
+from driftfed.streams.tables.fitting import Encoding, check_classes, fit_up_to_and_past
+from driftfed.streams.tables.format_1 import append_state_of_format_1
+from driftfed.streams.tables.intake import take_in
+from driftfed.streams.tables.later import LaterTable
+from driftfed.streams.tables.rows import IS_LABELLED, in_order, joined
+from driftfed.streams.tables.strays import find_strays
+from driftfed.streams.tables.table_stream import TableStream
+from driftfed.streams.transforms.base import Period
+from driftfed.streams.warm_up import is_cut_short, warm_up_steps
 
 _USUAL_GAP = 12  # steps, or a quarter of the run if that is more
 
 
-def placed_rows(later: Later, clients: Any, placed: int, time_format: str | None, wanted: Flags) -> pl.DataFrame:
-    """The wanted rows that have a client and a time, parsed. ``placed`` rows have come before them."""
-    layout, features, y = later.layout, later.features(), later.classes()
-    columns = [later.column(column) for column in layout.clock.columns]
-    has_client = wanted & (np.array([name is not None for name in clients]) | bool(layout.dealt_to))
-    in_turn = layout.client is None and layout.dealt_to is None
-    rows, steps, times = continue_timeline(
-        later.values, columns, layout.clock, time_format, has_client, in_turn, placed
-    )
-    names = ((placed + np.arange(len(rows))) % layout.dealt_to).astype(str) if layout.dealt_to else clients[rows]
-    ids = read_ids(later.values, later.column(layout.id)).gather(rows) if layout.id else None
-    return rows_frame(features.at(rows), names, steps, times, y[rows], ids)
+class Appended(NamedTuple):
+    """The result of `append`."""
+
+    stream: TableStream
+    first_step: int  # the first that is to be done again
+    counts: dict[str, int]  # of what became of the rows
 
 
-def _by_id(later: Later, tail: AppendState) -> tuple[Flags, pl.DataFrame]:
-    """Which rows are new, and the stored ones with the labels that have now come for them."""
-    assert later.layout.id is not None
-    ids, y = read_ids(later.values, later.column(later.layout.id)), later.classes()
-    labels = pl.DataFrame({"id": ids, "label": y}).filter(pl.col("label") >= 0).unique("id", keep="first")
-    stored = tail.rows.join(labels, "id", how="left", maintain_order="left")
-    stored = stored.with_columns(y=pl.when(pl.col("y") < 0).then(pl.col("label").fill_null(-1)).otherwise("y")).drop(
-        "label"
-    )
-    known = ids.is_in(pl.concat([tail.ids["id"], tail.rows["id"].drop_nulls()]).implode()).to_numpy()
-    return ~known & first_of_each(ids, y), stored
+def read_append_state(stored: dict[str, Any], schema: Schema) -> AppendState:
+    """Return the append state that a run folder of any format holds."""
+    return AppendState.from_state_dict(stored) if "format" in stored else append_state_of_format_1(stored, schema)
 
 
-def _without_repeats(later: Later, new: pl.DataFrame, tail: AppendState) -> tuple[pl.DataFrame, Digests]:
-    """Set the new rows against those that came with no id. Return the ones to keep, and all digests from now on."""
-    layout, (names, clients) = later.layout, np.unique(new["client"].to_numpy(), return_inverse=True)
-    y, steps, times = (new[name].to_numpy() for name in ("y", "step", "time"))
-    later.note_strange(features := features_of(new, layout))
-    digests = row_digests(layout, features, y, names.tolist(), clients, steps, times)
-    seen = seen_before(digests, tail.row_digests)
-    if layout.id and seen is None:
-        later.table.notes.append(
-            "The run's first rows came with no id and are much alike, so repeats of them count again."
-        )
-    if layout.id:
-        return new if seen is None else new.filter(~seen), tail.row_digests
-    if repeated := 0 if seen is None else int(seen.sum()):
-        found = f"{repeated:,} of these {counted(new.height, 'row')} have been added before, to the last value."
-        if 2 * repeated > new.height:
-            raise InputError(f"{found} Leave them out, or have that done row by row with --id COL.")
-        later.table.notes.append(f"{found} They count again, unless rows are told apart by --id COL.")
-    return new, np.concatenate([tail.row_digests, digests[y >= 0]])
-
-
-def _refuse_gap(later: Later, new: pl.DataFrame) -> None:
-    before, clock = later.schema.steps, later.layout.clock
-    filled = np.unique(np.append(new["step"].to_numpy().clip(before - 1), before - 1))
-    if len(long := np.flatnonzero(np.diff(filled) > max(_USUAL_GAP, before // 4))):
-        names = step_names(clock, int(filled[-1]) + 1) or range(int(filled[-1]) + 1)
-        start, stop = (names[step] for step in filled[long[0] : long[0] + 2])
-        raise InputError(
-            f"After {start} there are no rows until {stop}, which would close every step between. "
-            "Correct the time or, if the pause is real, pass --allow-gap."
-        )
-
-
-def continued(
-    later: Later, tail: AppendState, time_format: str | None, allow_gap: bool
-) -> tuple[TableStream, dict[str, int]]:
-    """The stream from the open step on, and how many rows were new, repeated, late or unlabelled."""
-    schema, layout, table, opened = later.schema, later.layout, later.table, later.schema.steps - 1
-    digest = hashlib.blake2b(pl.DataFrame(table.columns).write_csv().encode(), digest_size=16).hexdigest()
-    if not layout.id and digest in tail.digests:
-        raise InputError("These very rows have been added before. To have repeats left out row by row, pass --id COL.")
-    wanted, stored = _by_id(later, tail) if layout.id else (np.ones(table.height, np.bool_), tail.rows)
-    if not layout.id:
-        later.column(layout.label.column)
-    new = stored.clear()
-    if wanted.any():
-        if layout.client:
-            later.column(layout.client)
-        new = placed_rows(later, later.clients(), tail.placed, time_format, wanted)
-    placed, (new, digests) = new.height, _without_repeats(later, new, tail)
+def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
+    """Add a table's rows to a stored one's. The result is what one table of all the rows would have given."""
+    intake = take_in(later, state)
+    state = intake.state
+    old = later.schema
+    start = state.open_step
+    rows = joined([state.rows, intake.new])
+    is_stray = pl.Series(np.zeros(rows.height, np.bool_) if allow_gap else _strays(rows, later, start))
+    due = rows.filter(~is_stray)
     if not allow_gap:
-        _refuse_gap(later, new)
-    rows = pl.concat([stored, new])
-    labelled, waiting = rows.filter(pl.col("y") >= 0), rows.filter(pl.col("y") < 0, pl.col("id").is_not_null())
-    answered = int((stored["y"] != tail.rows["y"]).sum())  # stored rows whose labels have now come
-    counts = {
-        "new": new.height,
-        "repeated": int((~wanted).sum()) - answered + placed - new.height,
-        "late": labelled.filter(pl.col("step") < opened).height,
-        "unlabelled": new.filter(pl.col("y") < 0).height,
-        "unplaced": int(wanted.sum()) - placed,
-    }
-    labelled = in_order(labelled.with_columns(pl.col("step").clip(opened)))
+        is_all_stray = intake.new.height and is_stray.tail(intake.new.height).all()
+        _refuse_long_gap(intake.new if is_all_stray else due, later, start)
 
-    steps = max(schema.steps, int(rows["step"].to_numpy().max(initial=0)) + 1)
-    clients = schema.clients + tuple(natural_order(set(rows["client"].unique()) - set(schema.clients)))
+    labelled = in_order(due.filter(IS_LABELLED).with_columns(pl.col("step").clip(start)))
+    steps = int(due["step"].to_numpy().max(initial=start)) + 1
+    warm_up = old.warm_up
+    open_step = steps - 1
+    if start == 0:  # the default warm-up has had too few rows so far
+        sizes = np.bincount(labelled["step"].to_numpy(), minlength=steps)
+        warm_up = warm_up_steps(sizes, None)
+        open_step = 0 if is_cut_short(sizes) else open_step
+    evidence = joined([labelled, state.corrections]).sort("step", maintain_order=True)
+    period = Period(start, steps, warm_up)
+    before_open_step, encoding = fit_up_to_and_past(open_step, state.encoding, later.layout, period, evidence)
+    check_classes(encoding, later.layout)
+
+    counts = {
+        "new": intake.new.height,
+        "repeated": intake.repeated,
+        "corrected": intake.corrected,
+        "late": due.filter(IS_LABELLED, pl.col("step") < start).height,
+        "early": int(is_stray.sum()),
+        "unlabelled": intake.new.filter(~IS_LABELLED).height,
+        "unplaced": intake.unplaced,
+    }
+    schema = old.replace(
+        rows=old.rows + counts["new"] + counts["unplaced"],
+        unlabelled=old.unlabelled + counts["unlabelled"] - intake.labelled,
+        unplaced=old.unplaced + counts["unplaced"],
+        clients=_with_new_clients(old.clients, due),
+        steps=steps,
+        step_names=step_names(later.layout.clock, steps),
+        warm_up=warm_up,
+        table=later.layout,
+        fingerprint=hashlib.blake2b((old.fingerprint + state.table_digests[-1]).encode(), digest_size=16).hexdigest(),
+        **encoding.schema_fields(),
+    )
+    _add_notes(later, schema, counts, start, rows.filter(is_stray))
+    later.warn()
+
+    can_be_taken_later = IS_LABELLED | pl.col("id").is_not_null()
+    waiting = rows.filter(is_stray | ~IS_LABELLED, can_be_taken_later)
+    next_state = replace(
+        state,
+        open_step=open_step,
+        rows=joined([labelled.filter(pl.col("step") >= open_step), waiting]),
+        encoding=before_open_step,
+        corrections=state.corrections.filter(pl.col("step") >= open_step),
+    )
+    return Appended(TableStream(schema, labelled, next_state, state.corrections), start, counts)
+
+
+def _strays(rows: pl.DataFrame, later: LaterTable, open_step: int) -> Any:
+    is_ahead = rows["step"].to_numpy() >= open_step
+    is_stray = np.zeros(rows.height, np.bool_)
+    usual_step_rows = later.schema.rows / later.schema.steps
+    is_stray[is_ahead] = find_strays(rows.filter(is_ahead), later.layout.clock, usual_step_rows)
+    return is_stray
+
+
+def _refuse_long_gap(rows: pl.DataFrame, later: LaterTable, open_step: int) -> None:
+    """Refuse rows after a pause that is far longer than any step's worth, if the run has not had it already."""
+    last = max(later.schema.steps - 1, open_step)
+    filled = np.unique(np.append(rows["step"].to_numpy().clip(last), last))
+    long_gaps = np.flatnonzero(np.diff(filled) > max(_USUAL_GAP, later.schema.steps // 4))
+    if len(long_gaps):
+        steps = int(filled[-1]) + 1
+        names = step_names(later.layout.clock, steps) or range(steps)
+        raise InputError(
+            f"After {names[filled[long_gaps[0]]]} there are no rows until {names[filled[long_gaps[0] + 1]]}, which "
+            "would close every step between. Correct the time or, if the pause is real, pass --allow-gap."
+        )
+
+
+def _with_new_clients(clients: tuple[str, ...], rows: pl.DataFrame) -> tuple[str, ...]:
+    clients += tuple(natural_order(set(rows["client"].unique()) - set(clients)))
     if len(clients) > MAX_CLIENTS:
         raise InputError(f"There would be {len(clients):,} clients; the limit is {MAX_CLIENTS:,}.")
-    if joined := clients[len(schema.clients) :]:
-        table.notes.append(f"New clients: {listing(map(repr, joined), 5)}. Known so far: {listing(schema.clients, 5)}.")
-    bounds = bounds_of(np.bincount(labelled["step"], minlength=steps))
-    before, scaling = fit_scaling(
-        ScalingFit.resumed(tail.scaling, schema.warm_up), features_of(labelled, layout), bounds, opened
-    )
-    for what, count in (
-        ("a label", counts["unlabelled"] * (not layout.id)),
-        ("a client or a time", counts["unplaced"]),
-    ):
-        table.notes += [f"Left out for want of {what}: {counted(count, 'row')}."] * bool(count)
-    if counts["late"] and not layout.id:
-        table.notes.append(
-            f"For steps that had closed, and so added to {schema.step_name(opened)}: {counted(counts['late'], 'row')}."
+    return clients
+
+
+def _add_notes(later: LaterTable, schema: Schema, counts: dict[str, int], start: int, strays: pl.DataFrame) -> None:
+    """Say what is new in the run, in case it is misspelt, and what became of any rows that are not simply added."""
+    notes = later.table.notes
+    old = later.schema
+    for what, before, now in (("clients", old.clients, schema.clients), ("classes", old.classes, schema.classes)):
+        if new := natural_order(set(now) - set(before)):
+            notes.append(f"New {what}: {listing(map(repr, new), 5)}. Known so far: {listing(before, 5)}.")
+    for column, names in Encoding.of(schema).transforms.names_beyond(later.transforms).items():
+        notes.append(f"New in {column!r}: {listing(map(repr, names), 5)}.")
+    if counts["unlabelled"] and not later.layout.id:
+        notes.append(f"Left out for want of a label: {counted(counts['unlabelled'], 'row')}.")
+    if counts["unplaced"]:
+        notes.append(f"Left out for want of a client or a time: {counted(counts['unplaced'], 'row')}.")
+    if counts["late"] and not later.layout.id:
+        notes.append(
+            f"For steps that had closed, and so added to {schema.step_name(start)}: {counted(counts['late'], 'row')}."
         )
-    later.warn()
-    grown = {
-        "rows": schema.rows + new.height + counts["unplaced"],
-        "unlabelled": schema.unlabelled + counts["unlabelled"] - answered,
-        "unplaced": schema.unplaced + counts["unplaced"],
-        "clients": clients,
-        "steps": steps,
-        "step_names": step_names(layout.clock, steps),
-        "scaling": scaling,
-        "table": layout,
-        "fingerprint": hashlib.blake2b((schema.fingerprint + digest).encode(), digest_size=16).hexdigest(),
-    }
-    ids = pl.concat([tail.ids, labelled.select("id").drop_nulls()]).unique(maintain_order=True)
-    kept = pl.concat([labelled.filter(step=steps - 1), waiting])
-    after = AppendState(kept, ids, before, tail.placed + placed, digests, (*tail.digests, digest), steps - 1)
-    return TableStream.of_rows(schema.model_copy(update=grown), labelled, after), counts
+    if strays.height:
+        step, client = strays.sort("step").select("step", "client").row(0)
+        when = (step_names(later.layout.clock, step + 1) or range(step + 1))[step]
+        notes.append(
+            f"Dated well after all the others, and so kept waiting until the run gets there: "
+            f"{counted(strays.height, 'row')}, the first at {client} in {when}. Is the date mistyped? "
+            "If it is right, --allow-gap takes such rows at once."
+        )

@@ -1,6 +1,4 @@
-"""What must be kept of a table so that more rows can follow it: its open step, and the ids that it has seen."""
-
-from __future__ import annotations
+"""What must be kept of a table so that more rows can follow it."""
 
 import io
 from dataclasses import dataclass
@@ -9,66 +7,76 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftfed._support.arrays import Flags, Ints
-from driftfed.streams.schema import Scaling, TableLayout
-from driftfed.streams.tables.deduplication import Digests
-from driftfed.streams.tables.features import Features
-from driftfed.streams.parsing.ids import id_keys
+from driftfed._support.codec import required
+from driftfed.streams.tables.deduplication import NO_DIGESTS, Digests
+from driftfed.streams.tables.fitting import Encoding
+from driftfed.streams.tables.rows import COLUMNS
+from driftfed.streams.transforms.stage import Transforms
+from driftfed.streams.transforms.vocabulary import Vocabulary
 
-
-def rows_frame(
-    features: Features, clients: Any, steps: Ints, times: Ints, y: Ints, ids: pl.Series | None
-) -> pl.DataFrame:
-    """Parsed rows. ``times`` orders those of a cell, and a ``y`` of -1 has yet to get its label."""
-    columns = [
-        pl.Series("client", list(clients), pl.String),
-        *(pl.Series(n, a, pl.Int64) for n, a in (("step", steps), ("time", times), ("y", y))),
-    ]
-    columns.append(pl.repeat(None, len(y), dtype=pl.String, eager=True).alias("id") if ids is None else ids.alias("id"))
-    columns += [pl.Series(f"number {i}", own, pl.Float64) for i, own in enumerate(features.numbers.T)]
-    return pl.DataFrame(columns + [pl.Series(f"code {i}", own, pl.Int32) for i, own in enumerate(features.codes.T)])
-
-
-def features_of(rows: pl.DataFrame, layout: TableLayout) -> Features:
-    """Undo `rows_frame`."""
-
-    def block(kind: str, count: int, dtype: type) -> Any:
-        return np.array([rows[f"{kind} {i}"].to_numpy() for i in range(count)], dtype).reshape(count, rows.height).T
-
-    numbers, codes = block("number", len(layout.numbers), np.float64), block("code", len(layout.categories), np.int32)
-    return Features(layout.numbers, numbers, layout.categories, codes)
+# Every id so far, in the order of the rows' keys, with its label and the digest of its features. The digest is null for
+# a row that format 1 stored in a closed step.
+IDS = pl.Schema({"id": pl.String(), "label": pl.String(), "digest": pl.UInt64()})
+NO_CORRECTIONS = pl.DataFrame(schema={**COLUMNS, "has_features": pl.Boolean()})
 
 
 @dataclass(frozen=True)
 class AppendState:
-    """The end of a table, and what is known of the rest."""
+    """The open end of a table, and what is known of the rest.
 
-    rows: pl.DataFrame  # those of the last step, and those that wait for a label
-    ids: pl.DataFrame  # of every labelled row
-    scaling: Scaling  # as it stood before the last step
+    An update does the steps from ``open_step`` on again, with the rows that it brings. That is the last step, as a rule.
+    It is step 0 for as long as the default warm-up has too few rows, so that the warm-up can still grow.
+    """
+
+    open_step: int
+    rows: pl.DataFrame  # the parsed rows of the open steps, the strays, and the rows that wait for a label
+    encoding: Encoding  # as it stood before the open step
     placed: int  # how many rows have had a client and a time
+    ids: pl.DataFrame
     row_digests: Digests  # of every labelled row that has no id
-    digests: tuple[str, ...] = ()  # of the tables that have been added
-    open_step: int = 0
+    corrections: pl.DataFrame  # that have come during the open steps
+    table_digests: tuple[str, ...] = ()  # of the tables that have been added
+    format_1_digests: Digests | None = None  # of the rows that format 1 stored, which it made in another way
 
-    def plain(self) -> dict[str, Any]:
-        plain = {"scaling": self.scaling.model_dump(), "placed": self.placed, "digests": self.digests}
-        plain["row_digests"] = self.row_digests
-        for name, frame in (("rows", self.rows), ("ids", self.ids)):
-            frame.write_parquet(buffer := io.BytesIO())
-            plain[name] = np.frombuffer(buffer.getvalue(), np.uint8)
-        return plain
+    def state_dict(self) -> dict[str, Any]:
+        """Return this as plain data. Run folders store it, so its keys never change."""
+        return {
+            "format": 2,
+            "open_step": self.open_step,
+            "rows": _as_bytes(self.rows),
+            "transforms": self.encoding.transforms.model_dump(),
+            "classes": self.encoding.classes.model_dump(),
+            "placed": self.placed,
+            "ids": _as_bytes(self.ids),
+            "row_digests": self.row_digests,
+            "corrections": _as_bytes(self.corrections),
+            "table_digests": self.table_digests,
+            "format_1_digests": NO_DIGESTS if self.format_1_digests is None else self.format_1_digests,
+        }
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> AppendState:
-        rows, ids = (pl.read_parquet(io.BytesIO(plain[name].tobytes())) for name in ("rows", "ids"))
-        rows, ids = (frame.with_columns(id=id_keys(frame["id"])) for frame in (rows, ids))  # format 1 has any spelling
-        scaling = Scaling.model_validate(plain["scaling"])
-        return AppendState(rows, ids, scaling, plain["placed"], plain["row_digests"], plain["digests"])
+    def from_state_dict(stored: dict[str, Any]) -> "AppendState":
+        """Undo `state_dict`."""
+        transforms = Transforms.model_validate(required(stored, "transforms"))
+        return AppendState(
+            open_step=required(stored, "open_step"),
+            rows=as_frame(required(stored, "rows")),
+            encoding=Encoding(transforms, Vocabulary.model_validate(required(stored, "classes"))),
+            placed=required(stored, "placed"),
+            ids=as_frame(required(stored, "ids")),
+            row_digests=required(stored, "row_digests"),
+            corrections=as_frame(required(stored, "corrections")),
+            table_digests=required(stored, "table_digests"),
+            format_1_digests=required(stored, "format_1_digests"),
+        )
 
 
-def first_of_each(ids: pl.Series, y: Ints) -> Flags:
-    """Whether each row is the first with its id that has a label or, if none has, the first at all."""
-    order, first = np.argsort(y < 0, kind="stable"), np.empty(len(y), np.bool_)
-    first[order] = ids.gather(order).is_first_distinct().to_numpy()
-    return first
+def _as_bytes(frame: pl.DataFrame) -> Any:
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer)
+    return np.frombuffer(buffer.getvalue(), np.uint8)
+
+
+def as_frame(content: Any) -> pl.DataFrame:
+    """Read a frame from an array that holds the bytes of a Parquet file."""
+    return pl.read_parquet(io.BytesIO(content.tobytes()))

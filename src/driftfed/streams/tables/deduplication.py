@@ -1,36 +1,55 @@
-"""Knowing a row that has no id when it comes again, by a digest of all that the run reads from it."""
-
-from collections.abc import Sequence
+"""Knowing a row when it comes again, by a digest of all that the run reads from it."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from driftfed._support.arrays import Flags, Ints
+from driftfed._support.arrays import Flags
 from driftfed._support.randomness import digest, mixed
 from driftfed.streams.schema import TableLayout
-from driftfed.streams.tables.features import Features
+from driftfed.streams.tables.rows import feature_fields
 
 Digests = NDArray[np.uint64]
+NO_DIGESTS: Digests = np.zeros(0, np.uint64)
 
 _DISTINCT = 0.9  # where fewer of the rows differ, a row that comes again is no sign of a mistake
 
 
-def row_digests(
-    layout: TableLayout, features: Features, y: Ints, names: Sequence[str], clients: Ints, steps: Ints, times: Ints
-) -> Digests:
-    """A client that was dealt, or a step that was counted, is no part of a row."""
-    columns = [y, times, *features.codes.T, *[steps] * (layout.clock.unit == "values")]
-    digests = np.array([0 if layout.dealt_to else digest(name) for name in names], np.uint64)[clients]
+def _bits(column: pl.Series) -> tuple[Digests, Flags]:
+    """Return 64 bits for each value, and whether it is there."""
+    if column.dtype == pl.String:
+        distinct = column.drop_nulls().unique()
+        digests = pl.Series([digest(text) for text in distinct], dtype=pl.UInt64)
+        bits = column.replace_strict(distinct, digests, default=0, return_dtype=pl.UInt64)
+        return bits.fill_null(0).to_numpy(), column.is_not_null().to_numpy()
+    if column.dtype in (pl.Int64, pl.Datetime):
+        return column.to_physical().fill_null(0).to_numpy().view(np.uint64), column.is_not_null().to_numpy()
+    # The same number may be saved in either precision, and 0 with either sign.
+    numbers = column.cast(pl.Float32).to_numpy() + np.float32(0)
+    return numbers.view(np.uint32).astype(np.uint64), ~np.isnan(numbers)
+
+
+def _digests(rows: pl.DataFrame, columns: list[str]) -> Digests:
+    """Return a digest of these columns in each row. A missing value adds nothing, as if its column were not there."""
+    total = np.zeros(rows.height, np.uint64)
     for column in columns:
-        digests = mixed(digests ^ column.astype(np.int64).view(np.uint64), 1)
-    for numbers in features.numbers.T:
-        digests = mixed(
-            digests ^ np.where(np.isnan(numbers), np.inf, numbers + 0).astype(np.float64).view(np.uint64), 1
-        )
-    return digests
+        bits, is_present = _bits(rows[column])
+        total += mixed(bits, digest(column)) * is_present
+    return total
+
+
+def feature_digests(rows: pl.DataFrame) -> Digests:
+    """Return a digest of each row's features."""
+    return _digests(rows, feature_fields(rows))
+
+
+def row_digests(rows: pl.DataFrame, layout: TableLayout) -> Digests:
+    """Return a digest of each whole row. A client that was dealt, or a step that was counted, is no part of a row."""
+    columns = ["label", "step" if layout.clock.unit == "values" else "time", *feature_fields(rows)]
+    return _digests(rows, columns if layout.dealt_to else ["client", *columns])
 
 
 def seen_before(new: Digests, old: Digests) -> Flags | None:
-    """Which of the new rows equal an old one. None where that tells nothing."""
+    """Return which of the new rows equal an old one, or None if the old ones are so alike that this tells nothing."""
     distinct = np.unique(old)
     return np.isin(new, distinct) if len(distinct) >= _DISTINCT * len(old) else None

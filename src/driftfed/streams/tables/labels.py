@@ -42,13 +42,18 @@ def _refuse_continuous(column: str, present: Floats, distinct: Floats) -> None:
         )
 
 
-def compared(numbers: Floats, label: Label) -> Names:
+def classes_of_comparison(label: Label) -> tuple[str, ...]:
     """Return the two classes of a comparison. The one that meets it is the second."""
     assert label.comparison is not None
-    assert label.threshold is not None
-    compare, opposite = _OPERATORS[label.comparison]
-    names = tuple(f"{label.column}{sign}{name_of(label.threshold)}" for sign in (opposite, label.comparison))
-    return Names(names, np.where(np.isnan(numbers), -1, compare(numbers, label.threshold)))
+    _, opposite = _OPERATORS[label.comparison]
+    return tuple(f"{label.column}{sign}{name_of(label.threshold)}" for sign in (opposite, label.comparison))
+
+
+def compared(numbers: Floats, label: Label) -> Names:
+    """Return the class of each number under a comparison."""
+    assert label.comparison is not None
+    compare, _ = _OPERATORS[label.comparison]
+    return Names(classes_of_comparison(label), np.where(np.isnan(numbers), -1, compare(numbers, label.threshold)))
 
 
 def _numbered_classes(values: Values, column: str, numbers: Floats) -> Names:
@@ -97,6 +102,8 @@ def read_classes(values: Values, label: Label, least: int = 2) -> Names:
 
 def later_classes(values: Values, column: str, known: Sequence[str]) -> Names:
     """Return a later table's classes, with the known ones in the spelling that they had in the first."""
+    if not known:  # a site reads its file before the classes are agreed
+        return _classes(values, Label(column=column))
     are_numbers = column not in values.categorical and all(map(plain_number, known))
     classes = values.names(column, MISSING_NUMBER if are_numbers else MISSING, known)
     if not are_numbers:

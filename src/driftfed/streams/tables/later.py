@@ -1,146 +1,159 @@
-"""Reading more rows the way that an earlier table was read."""
+"""Reading more rows the way that a run's first table was read: for a prediction, an update or a site."""
 
-from __future__ import annotations
-
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Flags
 from driftfed._support.names import normalised
 from driftfed.errors import DataWarning, InputError, listing
 from driftfed.options.table import ReadingOptions
-from driftfed.streams.readers.table import Table
-from driftfed.streams.schema import Label, Schema, TableLayout
-from driftfed.streams.tables.clients import clients_by_file
-from driftfed.streams.tables.features import Features
-from driftfed.streams.tables.labels import compared, later_classes
+from driftfed.streams.parsing.ids import read_ids
 from driftfed.streams.parsing.spellings import match_spellings
-from driftfed.streams.parsing.values import MISSING_NUMBER, Names, Values
-
-_SEVERAL_ROWS = 20
-_FAR, _NARROW = 10, 30  # in multiples of a column's spread
-
-
-def _recoded(found: Names, known: Sequence[str]) -> tuple[Ints, list[str]]:
-    """Each row's position among the known names, or -1; and the names that are not known."""
-    position = {name: i for i, name in enumerate(known)}
-    codes = [position.get(name, -1) for name in found.names]
-    return np.array([*codes, -1])[found.codes], [name for name in found.names if name not in position]
+from driftfed.streams.parsing.values import Values
+from driftfed.streams.readers.table import Table
+from driftfed.streams.schema import Schema, TableLayout
+from driftfed.streams.tables.clients import clients_by_file
+from driftfed.streams.tables.clock import continue_timeline
+from driftfed.streams.tables.labels import compared, later_classes
+from driftfed.streams.tables.sources import open_table
+from driftfed.streams.transforms.base import field_of
+from driftfed.streams.transforms.categories import as_series
+from driftfed.streams.transforms.numbers import read_numbers
+from driftfed.streams.transforms.stage import Transforms
 
 
 @dataclass(frozen=True)
-class Later:
-    """A table, and the schema of an earlier one."""
+class LaterTable:
+    """A table, with what an earlier one has settled. Build it with `open_later`."""
 
-    table: Table
     schema: Schema
     layout: TableLayout
+    transforms: Transforms
     values: Values
 
-    @staticmethod
-    def of(table: Table, schema: Schema, reading: ReadingOptions) -> Later:
-        """A stream that was no table is read as ``driftfed export`` writes it."""
-        layout = schema.table or TableLayout.plain(schema.features)
-        categorical = [name for column in layout.categorical if (name := table.lookup(column))]
-        values = Values(table, categorical, (*layout.missing, *reading.missing), reading.decimal or layout.decimal)
-        values.is_later, values.time_zone = True, reading.time_zone
-        values.usual_mark = "," if layout.decimal_comma and not table.commas else None
-        values.date_order = layout.clock.order
-        return Later(table, schema, layout, values)
+    @property
+    def table(self) -> Table:
+        return self.values.table
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(map(normalised, self.table.columns))
 
     def has(self, *columns: str) -> bool:
-        return all(normalised(column) in map(normalised, self.table.columns) for column in columns)
+        """Return whether the table has all of these columns, in any letter case."""
+        return all(normalised(column) in self._names for column in columns)
 
     def column(self, name: str) -> str:
-        if not self.has(name) or (found := self.table.lookup(name)) is None:
+        """Return this table's spelling of a column's name."""
+        found = self.table.lookup(name) if self.has(name) else None
+        if found is None:
             raise InputError(f"{listing(self.table.sources, 3)} lacks the column {name!r}, which the run uses.")
         return found
 
     def warn(self) -> None:
+        """Give the table's notes as warnings."""
         for note in dict.fromkeys(self.table.notes):
             warnings.warn(note, DataWarning, stacklevel=4)
 
-    def features(self) -> Features:
-        """Of every row. A category that was not met before counts as missing."""
-        layout, height = self.layout, self.table.height
-        numbers, codes = np.empty((height, len(layout.numbers))), np.empty((height, len(layout.categories)), np.int32)
-        for i, name in enumerate(layout.numbers):
-            numbers[:, i] = self._numbers(name)
-        for i, (name, known) in enumerate(layout.categories.items()):
-            codes[:, i], new = _recoded(self.values.names(self.column(name), known=known), known)
-            if new:
-                self.table.notes.append(f"New in {name!r}, and taken as missing: {listing(map(repr, new), 5)}.")
-        return Features(layout.numbers, numbers, layout.categories, codes)
+    def features(self, columns: Iterable[str]) -> pl.DataFrame:
+        """Parse these feature columns of every row."""
+        fields = [pl.int_range(self.table.height, eager=True).alias("row")]
+        for name in columns:
+            column = self.column(name)
+            if transform := self.transforms.transform_of(name):
+                fields.append(transform.read(self.values, column).alias(field_of(name)))
+            else:
+                fields.append(self.transforms.numbers.read(self.values, column, name).alias(field_of(name)))
+        return pl.DataFrame(fields)
 
-    def note_strange(self, features: Features) -> None:
-        """Note the numeric columns that are empty, or look as if they had changed their unit."""
-        fitted = self.schema.scaling.columns if self.schema.scaling else ()
-        for name, column, known in zip(features.number_names, features.numbers.T, fitted, strict=False):
-            present, spread = column[~np.isnan(column)], (known.squares / max(known.count, 1)) ** 0.5
-            if known.since is None or not spread:
-                continue
-            if not len(present):
-                self.table.notes += [f"{name!r} is missing in every row."] * (len(column) >= _SEVERAL_ROWS)
-            elif abs(np.median(present) - known.mean) > _FAR * spread * (1 + 10 * known.binary) or (
-                len(present) >= _SEVERAL_ROWS
-                and 0 < _NARROW * present.std() < spread < abs(known.mean - present.mean())
-            ):
-                self.table.notes.append(
-                    f"{name!r} is about {np.median(present):.4g} here, but was {known.mean:.4g} ± {spread:.2g} "
-                    "when the run began. Has its unit changed?"
-                )
-
-    def _was_binary(self, name: str) -> bool:
-        fitted = self.schema.scaling.columns if self.schema.scaling else ()
-        return any(known.binary for column, known in zip(self.layout.numbers, fitted, strict=False) if column == name)
-
-    def _numbers(self, name: str) -> Floats:
-        column = self.column(name)
-        if self._was_binary(name) and (truth := self.values.truth_values(column)) is not None:
-            return truth
-        if (numbers := self.values.numbers(column)) is None and (numbers := self.values.parsed(column)) is None:
-            text = self.values.text(column, MISSING_NUMBER)
-            if not text.count():
-                return np.full(len(text), np.nan)
-            row = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).arg_true()[0]
-            raise InputError(
-                f"{self.table.where(row)}: {name!r} is {text[row]!r}, but the run has numbers there. Correct it, or "
-                f"pass {self.values.missing_advice(column, [text[row]])} if it marks a missing value."
-            )
-        return numbers
-
-    def classes(self) -> Ints:
-        """Each row's class, or -1 if it has none. A new class is refused."""
-        label: Label = self.layout.label
+    def labels(self) -> pl.Series:
+        """Return each row's class, or null. Known classes keep the spelling that they have in the run."""
+        label = self.layout.label
         if not self.has(label.column):
-            return np.full(self.table.height, -1)
+            return pl.repeat(None, self.table.height, dtype=pl.String, eager=True).alias("label")
+        column = self.column(label.column)
         if label.comparison:
-            return compared(self._numbers(label.column), label).codes
-        found = later_classes(self.values, self.column(label.column), self.schema.classes)
-        codes, new = _recoded(found, self.schema.classes)
-        if new:
-            where = self.table.where(int(np.argmax((codes < 0) & (found.codes >= 0))))
-            raise InputError(
-                f"{where}: the class {listing(map(repr, new), 5)} is new, and the models know only "
-                f"{listing(self.schema.classes)}. Correct it, or start a new run on all the data."
-            )
-        return codes
+            return as_series(compared(read_numbers(self.values, column, label.column), label)).alias("label")
+        return as_series(later_classes(self.values, column, self.schema.classes)).alias("label")
 
-    def clients(self) -> Any:
-        """Each row's client, as earlier tables spelled it; None where the table does not say."""
+    def ids(self) -> pl.Series:
+        """Return each row's id, or nulls if the run has none."""
+        if not self.layout.id:
+            return pl.repeat(None, self.table.height, dtype=pl.String, eager=True).alias("id")
+        return read_ids(self.values, self.column(self.layout.id)).alias("id")
+
+    def clients(self) -> pl.Series:
+        """Return each row's client as the run spells it, or null where the table does not say."""
         layout = self.layout
         if layout.client is None and layout.dealt_to is None:
-            found = clients_by_file(self.table, least=1)
-            known = match_spellings(found.names, self.schema.clients, as_written=False)
-            names = [known.get(name, name) for name in found.names]
-        elif self.has(column := layout.client or "client"):
-            found = self.values.names(self.column(column), (), self.schema.clients)
-            names = list(found.names)
-        else:
-            return np.full(self.table.height, None)
-        return np.array([*names, None], object)[found.codes]
+            by_file = clients_by_file(self.table, least=1)
+            known = match_spellings(by_file.names, self.schema.clients, as_written=False)
+            return as_series(by_file).replace(known).alias("client")
+        column = layout.client or "client"
+        if not self.has(column):
+            return pl.repeat(None, self.table.height, dtype=pl.String, eager=True).alias("client")
+        return as_series(self.values.names(self.column(column), (), self.schema.clients)).alias("client")
+
+    def times(self, wanted: Flags, placed_before: int = 0) -> pl.DataFrame:
+        """Return the ``row``, ``step`` and ``time`` of those wanted rows that have a time, in order of time.
+
+        Where steps are numbers of rows, the count goes on from ``placed_before``.
+        """
+        layout = self.layout
+        columns = [self.column(column) for column in layout.clock.columns]
+        files_take_turns = layout.client is None and layout.dealt_to is None
+        rows, steps, times = continue_timeline(
+            self.values, columns, layout.clock, self.values.time_format, wanted, files_take_turns, placed_before
+        )
+        return pl.DataFrame({"row": rows, "step": steps, "time": times}).cast(pl.Int64)
+
+    def places(self, wanted: Flags, placed_before: int = 0) -> pl.DataFrame:
+        """Return the `times` and the ``client`` of those wanted rows that have both."""
+        if self.layout.dealt_to:
+            places = self.times(wanted, placed_before)
+            turns = (placed_before + pl.int_range(pl.len())) % self.layout.dealt_to
+            return places.with_columns(client=turns.cast(pl.String))
+        if self.layout.client:
+            self.column(self.layout.client)
+        clients = self.clients()
+        places = self.times(wanted & clients.is_not_null().to_numpy(), placed_before)
+        return places.with_columns(clients.gather(places["row"]))
+
+
+def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = None) -> LaterTable:
+    """Open a table, or an array of the numeric features. A stream that was no table is read as it is exported."""
+    reading = reading or ReadingOptions()
+    layout = schema.table or TableLayout.of_export()
+    transforms = schema.transforms or Transforms.identity(() if layout.image else schema.features)
+    if isinstance(source, np.ndarray) and source.ndim > 1:
+        source = _array_as_frame(source, transforms)
+
+    columns = [*transforms.columns, *filter(None, [layout.image])]
+    header = reading.header
+    if header is None and all(re.fullmatch(r"column_\d+", column) for column in columns):
+        header = False  # as in the first table
+    known_column = layout.id or next(iter(transforms.used_columns()), columns[0])
+    table = open_table(source, header, known_column, reading.encoding or layout.encoding)
+
+    categorical = [name for column in layout.categorical if (name := table.lookup(column))]
+    missing = (*layout.missing, *reading.missing)
+    values = Values(table, categorical, missing, reading.decimal or layout.decimal, reading.time_zone)
+    values.is_later = True
+    values.time_format = reading.time_format
+    values.usual_mark = "," if layout.decimal_comma and not table.commas else None
+    values.date_order = layout.clock.order
+    return LaterTable(schema, layout, transforms, values)
+
+
+def _array_as_frame(array: Any, transforms: Transforms) -> pl.DataFrame:
+    columns = transforms.numbers.columns
+    if array[:1].size != len(columns) or transforms.others:
+        raise InputError(f"An array must hold the run's {len(columns)} numeric features, and nothing else.")
+    return pl.DataFrame(array.reshape(len(array), -1), list(columns), orient="row")

@@ -1,0 +1,147 @@
+"""Reading a run's first table, which settles what its columns mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftfed._support.arrays import Flags, Ints
+from driftfed._support.limits import MAX_CLIENTS
+from driftfed.errors import InputError, counted
+from driftfed.options.table import TableOptions
+from driftfed.streams.parsing.ids import read_ids
+from driftfed.streams.parsing.values import Names, Values
+from driftfed.streams.readers.table import Table
+from driftfed.streams.schema import TableLayout
+from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, note_lone_rows, only_placed
+from driftfed.streams.tables.clock import Timeline, read_timeline
+from driftfed.streams.tables.columns import ParsedColumn, parse_column, parse_text
+from driftfed.streams.tables.labels import find_label, read_classes
+from driftfed.streams.tables.rows import last_of_each_id
+from driftfed.streams.tables.sources import open_table
+from driftfed.streams.transforms.stage import Transforms
+
+
+@dataclass(frozen=True)
+class FirstTable:
+    """A table whose rows have been given their classes, clients and steps. Build it with `read_first`.
+
+    ``classes``, ``clients`` and ``ids`` have an entry for each row of the table. The ``timeline`` lists the rows that
+    count: those that have a client and a time, and are not replaced by another with the same id.
+    """
+
+    options: TableOptions
+    values: Values
+    layout: TableLayout
+    feature_columns: list[str]
+    text_columns: list[str]
+    classes: Names
+    clients: Names
+    ids: pl.Series | None
+    timeline: Timeline
+    repeated: int  # the rows that are replaced
+
+    def parse_features(self) -> tuple[Transforms, dict[str, pl.Series]]:
+        """Decide what each feature column holds. Return the unfitted transforms, and the values of the columns kept."""
+        parsed: dict[str, ParsedColumn] = {}
+        for column in self.feature_columns:
+            if column in self.text_columns:
+                parsed[column] = parse_text(self.values, column, self.options.text_encoder)
+            elif result := parse_column(self.values, column, self.layout.clock):
+                parsed[column] = result
+        if not parsed:
+            raise InputError(" ".join(["No column is left to predict the label from.", *self.values.table.notes]))
+        others = [transform for _, transform in parsed.values() if transform]
+        transforms = Transforms.unfitted(list(parsed), others, self.options.scale)
+        return transforms, {column: result.values for column, result in parsed.items()}
+
+
+def _find_all(table: Table, given: Sequence[str | int], option: str) -> list[str]:
+    """Return the named columns. An entry that is no column's name may list several, with commas between."""
+    entries: list[str | int] = []
+    for entry in given:
+        entries += [entry] if isinstance(entry, int) or table.lookup(entry) else entry.split(",")
+    return list(dict.fromkeys(table.find(entry, option) for entry in entries))
+
+
+def _find_one(table: Table, given: str | int | None, option: str) -> str | None:
+    return None if given is None else table.find(given, option)
+
+
+def _feature_columns(table: Table, options: TableOptions, label: str, placing: list[str], text: list[str]) -> list[str]:
+    """Return the columns that are features. Those that place a row (client, time and id) are not, unless named."""
+    named = _find_all(table, options.features, "--features")
+    dropped = _find_all(table, options.drop, "--drop")
+    if label in (*named, *text, *placing):
+        raise InputError(f"The column {label!r} is the label, so it cannot also be a feature, the client or the time.")
+    if both := [column for column in text if column in dropped]:
+        raise InputError(f"The column {both[0]!r} is given to both --text and --drop.")
+    columns = named or [column for column in table.columns if column != label and column not in placing]
+    return [column for column in dict.fromkeys([*columns, *text]) if column not in dropped]
+
+
+def _note_left_out(table: Table, rows: Ints, reason: str) -> None:
+    if len(rows):
+        table.notes.append(f"Left out {reason}: {counted(len(rows), 'row')}, the first at {table.where(int(rows.min()))}.")
+
+
+def _named_clients(values: Values, options: TableOptions, column: str | None) -> Names | None:
+    """Return each row's client, or None if the rows are to be dealt round-robin."""
+    if options.client_per_file:
+        return clients_by_file(values.table)
+    # "NA" may well name a site, so only an empty field is no client.
+    return None if column is None else values.names(column, missing=())
+
+
+def read_first(source: Any, options: TableOptions, least_classes: int = 2) -> FirstTable:
+    """Read a table, and place its rows. What had to be decided or left out is added to the table's notes."""
+    table = open_table(source, options.header, str(options.label), options.encoding)
+    label = find_label(table, options.label)
+    time_columns = _find_all(table, options.time, "--time")
+    client_column = _find_one(table, options.client, "--client")
+    id_column = _find_one(table, options.id, "--id")
+    categorical = _find_all(table, options.categorical, "--categorical")
+    text_columns = _find_all(table, options.text, "--text")
+    placing = [*filter(None, (client_column, id_column)), *time_columns]
+    feature_columns = _feature_columns(table, options, label.column, placing, text_columns)
+
+    values = Values(table, categorical, options.missing, options.decimal, options.time_zone)
+    classes = read_classes(values, label, least_classes)
+    clients = _named_clients(values, options, client_column)
+    ids = read_ids(values, id_column) if id_column else None
+    counts: Flags = np.ones(table.height, np.bool_) if ids is None else last_of_each_id(ids, classes.codes >= 0)
+    has_client = counts if clients is None else counts & (clients.codes >= 0)
+    timeline = read_timeline(
+        values, time_columns, options.step, options.time_format, has_client, options.client_per_file
+    )
+    if clients is None:
+        clients = clients_in_turn(table, options.clients or 1, timeline.rows)
+    else:
+        clients = only_placed(clients, timeline.rows)
+    if len(clients.names) > MAX_CLIENTS:
+        raise InputError(f"There would be {len(clients.names):,} clients; the limit is {MAX_CLIENTS:,}.")
+
+    if client_column is not None:
+        note_lone_rows(table, clients, timeline.rows)
+    unplaced = np.setdiff1d(np.flatnonzero(counts), timeline.rows, assume_unique=True)
+    _note_left_out(table, unplaced, "for want of a client or a time")
+    _note_left_out(table, np.flatnonzero(~counts), "for repeating an id, whose last row with a label counts")
+    _note_left_out(table, timeline.rows[classes.codes[timeline.rows] < 0], "for want of a label")
+
+    layout = TableLayout(
+        label=label,
+        client=client_column,
+        dealt_to=options.clients,
+        clock=timeline.clock,
+        categorical=tuple(categorical),
+        missing=options.missing,
+        decimal=options.decimal,
+        decimal_comma=values.decimal_comma,
+        image=_find_one(table, options.image, "--image"),
+        id=id_column,
+        encoding=options.encoding,
+    )
+    repeated = int((~counts).sum())
+    return FirstTable(options, values, layout, feature_columns, text_columns, classes, clients, ids, timeline, repeated)

@@ -1,0 +1,93 @@
+"""Rows that come again with a known id: repeats, late labels and corrections."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
+
+from driftfed.streams.schema import TableLayout
+from driftfed.streams.tables.append_state import IDS, AppendState
+from driftfed.streams.tables.deduplication import feature_digests
+from driftfed.streams.tables.rows import feature_fields, joined
+
+_PLACE = ("client", "step", "time")
+
+
+class Revised(NamedTuple):
+    """An append state with the revisions in it, and how many there were."""
+
+    state: AppendState
+    labelled: int  # rows whose label has now come
+    corrected: int
+
+
+def with_new_ids(ids: pl.DataFrame, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Add the ids of some new rows to the list of ids. Return that list, and the rows with their keys."""
+    added = rows.select("id", "label", digest=pl.Series(feature_digests(rows))).cast(IDS)
+    first_key = ids.height + 1
+    return pl.concat([ids, added]), rows.with_columns(key=pl.int_range(first_key, first_key + pl.len()))
+
+
+def revise(state: AppendState, again: pl.DataFrame, layout: TableLayout) -> Revised:
+    """Take in rows whose ids are known.
+
+    ``again`` has their ids and labels, all of their features or none, and their places if the table gives them. A
+    missing label leaves the old one. An open row is replaced. A closed one gets a correction, which changes the clients'
+    memories from the open step on and leaves its score as it is.
+    """
+    has_features = bool(feature_fields(again))
+    known = state.ids.with_columns(key=pl.int_range(1, pl.len() + 1)).rename({"label": "old label", "digest": "old digest"})
+    digest = pl.Series(feature_digests(again)) if has_features else pl.lit(None, pl.UInt64)
+    again = again.with_columns(digest=digest).join(known, "id", maintain_order="left")
+    again = again.with_columns(label=pl.coalesce("label", "old label"), digest=pl.coalesce("digest", "old digest"))
+
+    stored_places = state.rows.select("id", *(pl.col(name).alias(f"old {name}") for name in _PLACE)).drop_nulls("id")
+    again = _with_places(again.join(stored_places, "id", how="left", maintain_order="left"), layout)
+    is_open = pl.col("old step").is_not_null()
+    is_moved = (
+        (pl.col("client") != pl.col("old client"))
+        | (pl.col("time") != pl.col("old time"))
+        | (pl.col("step").clip(state.open_step) != pl.col("old step").clip(state.open_step))
+    )
+    is_changed = pl.col("label").ne_missing("old label") | (pl.col("digest") != pl.col("old digest")) | (is_open & is_moved)
+    changed = again.filter(pl.col("old digest").is_not_null(), is_changed)
+    if not changed.height:
+        return Revised(state, 0, 0)
+
+    closed = changed.filter(~is_open).with_columns(step=pl.lit(state.open_step, pl.Int64), has_features=has_features)
+    revised = replace(
+        state,
+        rows=_replaced(state.rows, changed.filter(is_open), has_features),
+        corrections=_replaced(state.corrections, closed, has_features),
+        ids=_with_revised_ids(state.ids, changed),
+    )
+    labelled = changed.filter(pl.col("old label").is_null(), pl.col("label").is_not_null()).height
+    return Revised(revised, labelled, changed.height - labelled)
+
+
+def _with_places(again: pl.DataFrame, layout: TableLayout) -> pl.DataFrame:
+    """Keep the stored place wherever the table gives none. A row that was dealt or counted cannot be placed again."""
+    fixed = set()
+    if layout.dealt_to:
+        fixed.add("client")
+    if layout.clock.unit == "rows":
+        fixed.add("step")
+    places = {name: pl.col(f"old {name}") if name in fixed else pl.coalesce(name, f"old {name}") for name in _PLACE}
+    return again.with_columns(**places)
+
+
+def _replaced(stored: pl.DataFrame, changed: pl.DataFrame, has_features: bool) -> pl.DataFrame:
+    """Return the stored rows with these in place of those of the same id. Without features, they keep the stored ones."""
+    is_replaced = pl.col("id").is_in(changed["id"].implode()).fill_null(False)
+    changed = changed.drop(pl.selectors.starts_with("old "), "digest")
+    if not has_features:
+        kept = ["id", *feature_fields(stored), *({"has_features"} & set(stored.columns))]
+        changed = changed.drop("has_features", strict=False)
+        changed = changed.join(stored.select(kept), "id", how="left", maintain_order="left")
+        changed = changed.with_columns(pl.selectors.boolean().fill_null(False))
+    return joined([stored.filter(~is_replaced), changed])
+
+
+def _with_revised_ids(ids: pl.DataFrame, changed: pl.DataFrame) -> pl.DataFrame:
+    revised = ids.join(changed.select(IDS.names()), "id", how="left", maintain_order="left", suffix=" now")
+    return revised.select("id", label=pl.coalesce("label now", "label"), digest=pl.coalesce("digest now", "digest"))

@@ -1,0 +1,50 @@
+"""Parsed rows: the frame in which a table is held between parsing and encoding.
+
+Its values are in one spelling, whichever file they came from, and depend on nothing that has been fitted. It has each
+feature column under the name that `field_of` gives, and the columns in `COLUMNS`.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from driftfed._support.arrays import Flags
+from driftfed._support.names import natural_order
+from driftfed.streams.transforms.base import field_of
+
+COLUMNS = pl.Schema(
+    {
+        "client": pl.String(),
+        "step": pl.Int64(),
+        "time": pl.Int64(),  # microseconds since 1970, or 0 unless steps are lengths of time
+        "label": pl.String(),  # null while the row waits for one
+        "id": pl.String(),  # null if the table has none
+        "key": pl.Int64(),  # the number of the id, from 1, by which a client's memory knows the row
+    }
+)
+IS_LABELLED = pl.col("label").is_not_null()
+
+
+def feature_fields(rows: pl.DataFrame) -> list[str]:
+    """Return the names of the columns that hold features."""
+    return [name for name in rows.columns if name.startswith(field_of(""))]
+
+
+def joined(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Put frames one below the other. A column that one of them lacks is null there."""
+    return pl.concat([pl.DataFrame(schema=COLUMNS), *parts], how="diagonal_relaxed")
+
+
+def in_order(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sort rows by step, client and time. Ties keep their order."""
+    client = pl.col("client").cast(pl.Enum(natural_order(rows["client"].unique())))
+    return rows.sort("step", client, "time", maintain_order=True)
+
+
+def last_of_each_id(ids: pl.Series, is_labelled: Flags) -> Flags:
+    """Return whether each row is the one that counts for its id: the last with a label or, if none has one, the last."""
+    order = np.argsort(is_labelled, kind="stable")
+    counts = np.empty(len(ids), np.bool_)
+    counts[order] = ids.gather(order).is_last_distinct().to_numpy()
+    return counts

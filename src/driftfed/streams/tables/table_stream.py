@@ -1,0 +1,73 @@
+"""A table's parsed rows as a stream."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftfed._support.arrays import Ints, bounds_of, run_bounds
+from driftfed.streams.base import BaseStream
+from driftfed.streams.schema import Schema
+from driftfed.streams.steps import Corrections, Step
+
+
+class _EncodedRows:
+    """Rows in order of step, as the arrays from which a step's samples are made when it is asked for."""
+
+    def __init__(self, rows: pl.DataFrame, schema: Schema) -> None:
+        assert schema.transforms is not None
+        self.encode = schema.transforms.encoder(rows)
+        self.y = positions(rows["label"], schema.classes).astype(np.int32)
+        self.keys = rows["key"].fill_null(0).to_numpy() if rows["key"].count() else None
+        self._bounds = bounds_of(np.bincount(rows["step"].to_numpy(), minlength=schema.steps))
+
+    def of_step(self, step: int) -> slice:
+        return slice(self._bounds[step], self._bounds[step + 1])
+
+
+class TableStream(BaseStream):
+    """Labelled rows that are sorted by step and then by client.
+
+    ``corrections`` are rows with new values for earlier ones. Each has the step at which it came, and ``has_features``.
+    """
+
+    def __init__(
+        self, schema: Schema, rows: pl.DataFrame, append_state: Any = None, corrections: pl.DataFrame | None = None
+    ) -> None:
+        self.schema = schema
+        self.append_state = append_state
+        self._rows = _EncodedRows(rows, schema)
+        self._clients = positions(rows["client"], schema.clients)
+        self._corrections = {} if corrections is None else _corrections_by_step(corrections, schema)
+
+    def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
+        for index in range(start, self.schema.steps):
+            chosen = self._rows.of_step(index)
+            clients = self._clients[chosen]
+            cells = run_bounds(clients)
+            yield Step(
+                index=index,
+                x=self._rows.encode(chosen, index),
+                y=self._rows.y[chosen],
+                clients=tuple(self.schema.clients[client] for client in clients[cells[:-1]].tolist()),
+                sizes=np.diff(cells),
+                scored=np.full(len(cells) - 1, index >= self.schema.warm_up),
+                trained=np.ones(len(cells) - 1, np.bool_),
+                keys=None if self._rows.keys is None else self._rows.keys[chosen],
+                corrections=self._corrections.get(index),
+            )
+
+
+def _corrections_by_step(corrections: pl.DataFrame, schema: Schema) -> dict[int, Corrections]:
+    by_step = {}
+    for (step,), of_step in corrections.partition_by("step", as_dict=True).items():
+        rows = _EncodedRows(of_step, schema)
+        has_x = of_step["has_features"].to_numpy()
+        by_step[step] = Corrections(of_step["key"].to_numpy(), rows.encode(slice(None), step), has_x, rows.y)
+    return by_step
+
+
+def positions(names: pl.Series, known: tuple[str, ...]) -> Ints:
+    """Return the position of each name among the known ones."""
+    return names.cast(pl.Enum(known)).to_physical().to_numpy()
