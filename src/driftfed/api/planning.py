@@ -1,5 +1,6 @@
 """Checking the arguments of a comparison, listing its runs, and executing them."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -11,10 +12,11 @@ from driftfed._support.limits import check_fits
 from driftfed.detectors import find_detector
 from driftfed.engine.run import Run
 from driftfed.engine.sweep import Workers, sweep
-from driftfed.errors import InputError
+from driftfed.errors import DataWarning, InputError
 from driftfed.metrics.catalogue import find_metric
-from driftfed.models.architectures import GivenModel, parse_model
+from driftfed.models.architectures import Architecture, Factory, GivenModel, parse_model
 from driftfed.models.building import trainable_part
+from driftfed.models.growth import obstacle_to_growth
 from driftfed.options.training import Training
 from driftfed.report.progress import showing_progress
 from driftfed.scenarios import Scenario
@@ -31,6 +33,7 @@ from driftfed.strategies.catalogue import (
     settings_of,
 )
 from driftfed.streams.base import BaseStream
+from driftfed.streams.schema import Schema
 from driftfed.tasks import task_of
 
 Strategies = Iterable[Strategy | str] | Mapping[str, Strategy | str]
@@ -96,13 +99,25 @@ def _checked_seeds(given: int | Iterable[int]) -> tuple[int, ...]:
 def _checked_training(stream: BaseStream, given: Mapping[str, Any]) -> Training:
     """Return the defaults, overridden by the stream's own settings and then by the user's."""
     training = Training().changed(**stream.defaults.get("training", {})).changed(**given)
-    task_of(stream.schema).loss_weights(training, None)  # refuses weights for classes that do not exist
+    task_of(stream.schema).check_training(training)
     steps = stream.schema.steps
     if training.label_delay >= steps - 1:
         raise InputError(
             f"With --label-delay {training.label_delay}, no label arrives before the last of the {steps} steps."
         )
     return training
+
+
+def _warn_if_unable_to_grow(architecture: Architecture, schema: Schema) -> None:
+    """Warn of a factory that takes a shape, and whose modules yet cannot grow from one shape to the next."""
+    if not isinstance(architecture, Factory) or architecture.is_fixed:
+        return
+    if obstacle := obstacle_to_growth(architecture, schema):
+        note = (
+            f"The model {architecture} cannot grow when a class or a category first occurs, since {obstacle}. "
+            "It has all of them from the start, and an update cannot add any."
+        )
+        warnings.warn(note, DataWarning, stacklevel=4)
 
 
 def plan(
@@ -147,6 +162,7 @@ def plan(
     )
     cells = min(schema.rows, schema.steps * len(schema.clients)) * len(by_label) * len(manifest.seeds)
     check_fits(_SCORE_BYTES * cells, "The scores", "Use longer steps, or fewer clients, seeds or strategies.")
+    _warn_if_unable_to_grow(architecture, schema)
     architecture, stream, device = trainable_part(architecture, stream, device)
     runs = [
         Run(stream, strategy, label, architecture, settings, seed, found_detector, device)

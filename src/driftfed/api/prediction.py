@@ -13,6 +13,7 @@ from driftfed.federation.assignment import Key
 from driftfed.federation.mixtures import UNSEEN_CLIENT, mixtures_for, predict_mixtures, stack_used
 from driftfed.models.architectures import MLP, GivenModel, ResNet
 from driftfed.models.building import build_model, extractor_of
+from driftfed.models.growth import in_public_order
 from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_model
 from driftfed.store.state_files import read_last_state
@@ -46,7 +47,7 @@ class Predictor:
             seed = manifest.seeds[0]
         if seed not in manifest.seeds:
             raise InputError(f"The run has the seeds {listing(manifest.seeds)}, and not {seed}.")
-        self._state, clients = read_last_state(outcome.state_files, labels.index(self.label), seed)
+        state, clients = read_last_state(outcome.state_files, labels.index(self.label), seed)
         self._positions = {name: position for position, name in enumerate(clients)}
 
         architecture = stored_model(manifest, model)
@@ -55,9 +56,12 @@ class Predictor:
         if isinstance(architecture, ResNet) and architecture.frozen and schema.image:
             self._extractor = extractor_of(architecture, schema.image, device)
             architecture = MLP(*architecture.head)
-            schema = schema.model_copy(update={"features": ("",) * self._extractor.width, "image": None})
+            features = ("",) * self._extractor.width
+            schema = schema.model_copy(update={"features": features, "feature_since": (), "image": None})
             device = None
         self._model = build_model(architecture, schema, device)
+        self._pool = in_public_order(state.pool, architecture, schema)
+        self._assignment = state.assignment
 
     def predict(self, later: Later, client: str | None) -> Predictions:
         """Predict each row under its client's mixture, or under the default one if the run has not met the client."""
@@ -74,7 +78,7 @@ class Predictor:
 
     def state_dicts(self) -> dict[Key, dict[str, Any]]:
         """Return each model of the pool as a PyTorch state dict."""
-        return {key: self._model.state_dict(weights) for key, weights in self._state.pool.items()}
+        return {key: self._model.state_dict(weights) for key, weights in self._pool.items()}
 
     def _positions_of(self, names: Any) -> Ints:
         """Return the position of each row's client, and warn of those that the run has not met."""
@@ -86,8 +90,8 @@ class Predictor:
 
     def _predict_sorted(self, x: Floats, positions: Ints) -> Predictions:
         clients, sizes = np.unique(positions, return_counts=True)
-        mixtures = mixtures_for(self._state.assignment, self._state.pool, clients)
-        pool, (in_pool,) = stack_used(self._state.pool, [mixtures], self._model.size)
+        mixtures = mixtures_for(self._assignment, self._pool, clients)
+        pool, (in_pool,) = stack_used(self._pool, [mixtures], self._model.size)
         return predict_mixtures(self._model, pool, in_pool, x, np.arange(len(positions)), bounds_of(sizes))
 
     @staticmethod

@@ -18,7 +18,7 @@ from driftfed.models.model import Model, Weights
 from driftfed.models.trainer import Arrays, Trained
 from driftfed.options.training import Training
 from driftfed.streams.steps import Step
-from driftfed.tasks.base import Axis, Extras, Shapes, Statistics
+from driftfed.tasks.base import Axis, Extras, Shapes, Statistics, Task
 
 CellsBySite = Mapping[str, Ints]  # the positions, in some list of cells, of each site's own
 
@@ -40,16 +40,20 @@ class RemoteBackend:
     def reachable(self) -> Flags:
         return np.array([name not in self._network.unreachable for name in self.memory.positions], np.bool_)
 
-    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool) -> Scored:
+    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool, task: Task | None = None) -> Scored:
         def arguments(cells: Ints) -> dict[str, Any]:
             return {"step": step.index, "errors": errors, **_models_for(cells, pool, [mixtures])}
 
-        shapes = self.model.task.score_shapes(errors)
+        shapes = (task or self.model.task).score_shapes(errors)
         by_site = {name: np.array([cell]) for cell, name in enumerate(step.clients)}
         results = self._ask("score", by_site, step.sizes, shapes, arguments)
         answered = np.isin(step.clients, list(results))
         by_answering_site = {name: np.array([cell]) for cell, name in enumerate(results)}
         return Scored(answered, _combined(results, by_answering_site, step.sizes[answered], shapes))
+
+    def use_model(self, model: Model) -> None:
+        """Take the new layout. Each site works out from the schema which model goes with a request's step."""
+        self.model = model
 
     def receive(self, step: Step) -> bool:
         """Note which cells the sites now hold. A site holds its cell even if it cannot be reached."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from driftfed.engine.growth import grown_state
 from driftfed.engine.monitoring import Monitors
 from driftfed.engine.record import Record
 from driftfed.engine.run import Checkpoint, Run
@@ -14,7 +15,9 @@ from driftfed.federation.backend import Backend, ClientLostError
 from driftfed.federation.federation import Federation
 from driftfed.federation.mixtures import UNSEEN_CLIENT, Mixtures, mixtures_for, stack_used
 from driftfed.federation.step_log import StepLog
+from driftfed.models.model import Model
 from driftfed.strategies import State
+from driftfed.streams.arrival import arrival_steps
 from driftfed.streams.steps import Step
 
 
@@ -29,6 +32,7 @@ class Loop:
         self._run = run
         self._wrap = wrap
         self._record = Record(run.stream.schema)
+        self._arrival_steps = arrival_steps(run.stream.schema)
         self._monitors = Monitors(run.detector, run.seed) if run.detector else None
         federation = self._federation(StepLog())
         self._untrained = federation.initial_weights()
@@ -41,6 +45,8 @@ class Loop:
             self.backend.begin_step()
             if step.scored.any():
                 self._score(step.only(step.scored), log)
+            if step.index in self._arrival_steps:
+                self._grow(step.index, log)
             if self.backend.receive(step):
                 self._step_strategy(log)
             self._record.add_costs(step.index, self._count_trained_models(), log, self.backend.model.size_in_bytes)
@@ -63,6 +69,10 @@ class Loop:
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint. The caller brings the backend's memory to the same step."""
         self.steps = checkpoint.steps
+        if self._arrival_steps:
+            self._use_model(self._run.model(checkpoint.steps))
+            for key, weights in checkpoint.state.pool.items():
+                checked_weights(key, weights, self.backend.model.size)
         self.state = checkpoint.state
         self.backend.client_state = dict(checkpoint.client_state)
         self._record.load_state_dict(checkpoint.record)
@@ -72,12 +82,28 @@ class Loop:
     def _federation(self, log: StepLog) -> Federation:
         return Federation(self.backend, self._run.training, self._run.seed, log)
 
+    def _use_model(self, model: Model) -> None:
+        self.backend.use_model(model)
+        self._untrained = self._federation(StepLog()).initial_weights()
+
+    def _grow(self, step: int, log: StepLog) -> None:
+        """Grow the model, and all that is laid out as its weights are, by the features and classes of this step."""
+        # What has been sent for scoring had the old size.
+        log.other_bytes += log.models_sent * self.backend.model.size_in_bytes
+        log.models_sent = 0
+        for growth in self._run.growths(step, step + 1):
+            untrained_before = self._untrained
+            self._use_model(growth.after)
+            self.state = grown_state(self.state, growth, untrained_before, self._untrained)
+            self.backend.client_state = growth.client_state(self.backend.client_state)
+
     def _score(self, step: Step, log: StepLog) -> None:
         """Score each cell under its client's mixture, and pass the errors to the detectors."""
         clients = [self.backend.memory.positions.get(name, UNSEEN_CLIENT) for name in step.clients]
         mixtures = mixtures_for(self.state.assignment, self.state.pool, np.array(clients, np.int64))
         pool, (in_pool,) = stack_used(self.state.pool, [mixtures], self.backend.model.size)
-        answered, statistics = self.backend.score(step, pool, in_pool, errors=self._monitors is not None)
+        task = self._run.task(step.index + 1) if step.index in self._arrival_steps else None
+        answered, statistics = self.backend.score(step, pool, in_pool, self._monitors is not None, task)
         log.models_sent += int(np.count_nonzero(mixtures.members >= 0))
         if not answered.any():
             return

@@ -78,7 +78,8 @@ class Record:
             cells, *axes = filled = np.nonzero(statistics[name])
             self._add(name, len(cells), step.index, clients[cells], *axes, statistics[name][filled])
         for name, total in self._totals.items():
-            total += statistics[name]
+            of_known_classes = tuple(slice(length) for length in statistics[name].shape)
+            total[of_known_classes] += statistics[name]
 
     def add_alarms(self, step: int, clients: list[str | None]) -> None:
         """Note who raised an alarm at this step. None is the server."""

@@ -13,7 +13,7 @@ from driftfed.models.model import Model, Weights
 from driftfed.models.trainer import Arrays, Trained
 from driftfed.options.training import LocalTraining
 from driftfed.streams.steps import Step
-from driftfed.tasks.base import Extras, Statistics
+from driftfed.tasks.base import Extras, Statistics, Task
 
 
 class ClientLostError(Exception):
@@ -58,8 +58,14 @@ class Backend(Protocol):
     def reachable(self) -> Flags:
         """Return whether each client can be reached, by its position in ``memory``."""
 
-    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool) -> Scored:
-        """Score the cells of a step that has yet to be received, each under its own mixture."""
+    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool, task: Task | None = None) -> Scored:
+        """Score the cells of a step that has yet to be received, each under its own mixture.
+
+        If the step brings new classes, ``task`` has them and the model's own. New features are ignored.
+        """
+
+    def use_model(self, model: Model) -> None:
+        """Go on with a model that has more features or classes. The caller grows the weights and ``client_state``."""
 
     def receive(self, step: Step) -> bool:
         """Let a step's cells into the clients' memories, once their labels are due. Return whether any came in."""

@@ -1,6 +1,7 @@
 """The samples that the clients still hold: their replay buffers."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from driftfed._support.randomness import digest, mixed
 from driftfed.errors import InputError
 from driftfed.federation.cells import NO_CELLS, Cells
 from driftfed.options.training import Training
+from driftfed.streams.matrices import with_width
 from driftfed.streams.steps import Step
 from driftfed.tasks.base import Targets
 
@@ -46,7 +48,7 @@ class Memory:
     cells
         What is held, ordered by step and then by client.
     x, y
-        The samples. `rows` says where those of a cell are.
+        The samples. `rows` says where those of a cell are. Of a step's features, it keeps the first ``features``.
     """
 
     def __init__(self, features: int, training: Training, target_type: type = np.int32) -> None:
@@ -65,13 +67,18 @@ class Memory:
     def receive(self, step: Step) -> bool:
         """Take in a step, and release the one whose labels are now due. Return whether any cell came in."""
         if step.trained.any():
-            self._waiting.append(step.only(step.trained))
+            self._wait(step.only(step.trained))
         if not self._waiting or self._waiting[0].index + self._training.label_delay > step.index:
             return False
         self._append(self._waiting.popleft())
         if self._training.memory_samples or self._training.memory_rule == "newest":
             self._trim()
         return bool(self.cells.step[-1] == self.step)
+
+    def widen(self, features: int) -> None:
+        """Keep so many features from now on. The new ones are 0 in all that is held."""
+        self.x = with_width(self.x, features)
+        self._waiting = deque(replace(step, x=with_width(step.x, features)) for step in self._waiting)
 
     def rows(self, cells: Cells, seed: int) -> tuple[Ints, Ints]:
         """Return the rows of these cells, and how many each gives."""
@@ -107,13 +114,19 @@ class Memory:
         self._enrol(required(snapshot, "clients"))
         self.step = required(snapshot, "step")
         self.cells = required(snapshot, "cells")
-        self.x = required(snapshot, "x")
+        self.x = with_width(required(snapshot, "x"), self.x.shape[1])
         self.y = required(snapshot, "y")
         self._priorities = required(snapshot, "lots")
         self._starts = bounds_of(self.cells.samples)[:-1]
         self._used = len(self.y)
         for stored in required(snapshot, "waiting"):
-            self._waiting.append(Step(**{name: required(stored, key) for key, name in _STEP_IDS.items()}))
+            self._wait(Step(**{name: required(stored, key) for key, name in _STEP_IDS.items()}))
+
+    def _wait(self, step: Step) -> None:
+        """Keep a step until its labels are due."""
+        if step.x.shape[1] != self.x.shape[1]:
+            step = replace(step, x=with_width(step.x, self.x.shape[1]))
+        self._waiting.append(step)
 
     def _find(self, cells: Cells) -> Ints:
         """Return the position of each of these cells among those that are held."""
@@ -204,6 +217,11 @@ class Memory:
         kept = np.empty_like(cells.samples)
         kept[order] = fitting
         return kept
+
+
+def stored_width(snapshot: dict[str, Any]) -> int:
+    """Return the number of features in a snapshot."""
+    return required(snapshot, "x").shape[1]
 
 
 def _sum_before(sizes: Ints, clients: Ints) -> Ints:

@@ -17,8 +17,9 @@ from driftfed.models.building import build_trainer
 from driftfed.models.model import Model, Weights
 from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
 from driftfed.options.training import Training
+from driftfed.streams.matrices import with_width
 from driftfed.streams.steps import Step
-from driftfed.tasks.base import Extras
+from driftfed.tasks.base import Extras, Task
 
 # This is the distribution function of Poisson(1), at 0 to 11.
 _POISSON = np.cumsum(np.cumprod([1 / np.e, *(1 / np.arange(1, 12))]))
@@ -32,6 +33,7 @@ class Simulator:
         self.trainer = build_trainer(model, update)
         self.memory = Memory(model.features, training, model.task.target_type)
         self._seed = seed
+        self._update = update
 
     @property
     def client_state(self) -> dict[int, Arrays]:
@@ -47,12 +49,23 @@ class Simulator:
     def reachable(self) -> Flags:
         return np.ones(len(self.memory.positions), np.bool_)
 
-    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool) -> Scored:
+    def score(self, step: Step, pool: Weights, mixtures: Mixtures, errors: bool, task: Task | None = None) -> Scored:
+        task = task or self.model.task
+        task.check_targets(step.y)
         bounds = bounds_of(step.sizes)
-        predictions = predict_mixtures(self.model, pool, mixtures, step.x, np.arange(len(step.y)), bounds)
-        return Scored(np.ones(len(step.sizes), np.bool_), self.model.task.score(predictions, step.y, bounds, errors))
+        x = with_width(step.x, self.model.features)
+        predictions = predict_mixtures(self.model, pool, mixtures, x, np.arange(len(step.y)), bounds)
+        return Scored(np.ones(len(step.sizes), np.bool_), task.score(predictions, step.y, bounds, errors))
+
+    def use_model(self, model: Model) -> None:
+        client_state = self.client_state
+        self.model = model
+        self.trainer = build_trainer(model, self._update)
+        self.client_state = client_state
+        self.memory.widen(model.features)
 
     def receive(self, step: Step) -> bool:
+        self.model.task.check_targets(step.y)
         return self.memory.receive(step)
 
     def count_targets(self, cells: Cells) -> Ints:

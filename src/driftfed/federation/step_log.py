@@ -18,5 +18,5 @@ class StepLog:
 
     updates: int = 0
     models_sent: int = 0  # vectors of weights, in either direction
-    other_bytes: int = 0  # of the messages and replies of a strategy's own local update
+    other_bytes: int = 0  # of a strategy's own messages and replies, and of models sent before they grew
     events: list[Event] = field(default_factory=list)

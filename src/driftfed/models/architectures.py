@@ -123,10 +123,18 @@ class Factory:
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the factory takes no arguments, so that its module has one shape whatever the stream."""
+        return not self._needed_arguments()
+
+    def _needed_arguments(self) -> list[str]:
+        parameters = inspect.signature(self.make).parameters.values()
+        return [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+
     def bound(self, shape: tuple[int, ...], features: int, classes: int) -> tuple[Callable[[], Any], tuple[int, ...]]:
         """Return the factory with its arguments filled in, and the shape of the inputs that its module takes."""
-        parameters = inspect.signature(self.make).parameters.values()
-        needed = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+        needed = self._needed_arguments()
         if not needed:
             return self.make, shape
         if len(needed) != 2:

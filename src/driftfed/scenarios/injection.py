@@ -40,6 +40,9 @@ class _Injected(Scenario):
             update={
                 "rows": kept_rows + original.unlabelled + original.unplaced,
                 "features": self.schema.features,
+                # A concept may move any class or feature to a step before its own.
+                "feature_since": (),
+                "class_since": (),
                 "fingerprint": f"{self.schema.fingerprint}-{seed}",
                 "has_truth": True,
                 "seeded": False,

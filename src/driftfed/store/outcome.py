@@ -91,7 +91,7 @@ def gather(manifest: Manifest, runs: Sequence[Run], checkpoints: Sequence[Checkp
     for run, finished in sorted(zip(runs, checkpoints, strict=True), key=lambda pair: positions[pair[0].label]):
         position = positions[run.label]
         state_files.update(files_of_run(position, run.seed, finished))
-        for name, table in tables_of(finished.record, manifest.stream).items():
+        for name, table in tables_of(finished.record, run.stream.schema).items():
             keyed = table.with_columns(strategy=pl.lit(run.label), seed=pl.lit(run.seed, pl.Int64))
             if name not in shared_tables:
                 parts[name].append(keyed.select("strategy", "seed", *table.columns))

@@ -82,7 +82,15 @@ class Task(ABC):
     def outputs(self) -> int:
         """The number of a model's outputs."""
 
+    @abstractmethod
+    def check_targets(self, y: Targets) -> None:
+        """Refuse targets that the task does not have. Compiled code would read out of bounds on them."""
+
     # Training
+
+    @abstractmethod
+    def check_training(self, training: Training) -> None:
+        """Refuse settings that do not suit the task."""
 
     @abstractmethod
     def needs_target_counts(self, training: Training) -> bool:
@@ -118,7 +126,10 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, predictions: Predictions, y: Targets, bounds: Ints, errors: bool) -> Statistics:
-        """Return the `score_columns` and the `count_tables`, and if asked, each sample's ``errors`` for detectors."""
+        """Return the `score_columns` and the `count_tables`, and if asked, each sample's ``errors`` for detectors.
+
+        The predictions may be those of a model that has yet to grow by the task's last outputs.
+        """
 
     @abstractmethod
     def score_shapes(self, errors: bool) -> Shapes:

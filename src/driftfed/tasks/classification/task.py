@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats, Ints
+from driftfed.errors import InputError
 from driftfed.options.training import Training
 from driftfed.tasks.base import (
     Axis,
@@ -52,6 +53,14 @@ class Classification(Task):
     def outputs(self) -> int:
         return len(self.classes)
 
+    def check_targets(self, y: Targets) -> None:
+        if y.max(initial=0) >= self.outputs:
+            raise InputError("A sample has a class that, by the stream's schema, arrives only at a later step.")
+
+    def check_training(self, training: Training) -> None:
+        """Refuse weights for classes that do not exist."""
+        training.fixed_class_weights(self.classes)
+
     def needs_target_counts(self, training: Training) -> bool:
         return training.class_weight == "balanced"
 
@@ -61,7 +70,8 @@ class Classification(Task):
     def loss_weights(self, training: Training, target_counts: Ints | None) -> Floats:
         """Return the class weights. Balanced ones give each class the same total, and leave the mean weight at 1."""
         if target_counts is None:
-            return np.array(training.fixed_class_weights(self.classes))
+            given = training.class_weight if isinstance(training.class_weight, dict) else {}
+            return np.array([given.get(name, 1.0) for name in self.classes])  # a named class may have yet to arrive
         return target_counts.sum() / (np.count_nonzero(target_counts) * np.maximum(target_counts, 1))
 
     def torch_loss(self, outputs: Any, y: Any, loss_weights: Any) -> Any:
@@ -81,6 +91,8 @@ class Classification(Task):
         return pl.DataFrame([likeliest, *shares])
 
     def score(self, predictions: Predictions, y: Targets, bounds: Ints, errors: bool) -> Statistics:
+        if predictions.shape[1] < self.outputs:  # the classes that the model does not know get no probability
+            predictions = np.pad(predictions, ((0, 0), (0, self.outputs - predictions.shape[1])))
         scores = score_cells(predictions, y, bounds)
         statistics: Statistics = {
             "correct": scores.correct,

@@ -1,0 +1,36 @@
+"""Growing a strategy's state with its model, so that no strategy has to."""
+
+import copy
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from driftfed.models.growth import Growth
+from driftfed.models.model import Weights
+from driftfed.strategies import State
+
+
+def grown_state(state: State, growth: Growth, untrained_before: Weights, untrained_after: Weights) -> State:
+    """Return the state for the larger model. A model that is still untrained becomes the larger untrained one."""
+    pool = {
+        key: untrained_after.copy() if np.array_equal(weights, untrained_before) else growth.weights(weights)
+        for key, weights in state.pool.items()
+    }
+    return State(pool, state.assignment, _padded(state.notes, growth))
+
+
+def _padded(note: Any, growth: Growth) -> Any:
+    """Return a note in which every float32 array with an entry for each weight is padded with zeros."""
+    if growth.fits(note):
+        return growth.padded(note)
+    if isinstance(note, dict):
+        padded = copy.copy(note)
+        padded.update((key, _padded(item, growth)) for key, item in note.items())
+        return padded
+    if type(note) in (list, tuple):
+        return type(note)(_padded(item, growth) for item in note)
+    if dataclasses.is_dataclass(note) and not isinstance(note, type):
+        fields = {field.name: getattr(note, field.name) for field in dataclasses.fields(note) if field.init}
+        return dataclasses.replace(note, **_padded(fields, growth))
+    return note
