@@ -1,7 +1,7 @@
 """Adaptive-FedAvg: a learning rate that falls while the weights are calm, and rises when they move."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -9,22 +9,22 @@ from driftfed._support.arrays import Floats
 from driftfed._support.validated import Positive
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
 from driftfed.strategies.parts.server_optimizers import Beta
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 _ROUNDS_AT_NEW_RATE = 4  # A rate that is set once a step is set before the step's last four rounds.
 _LEAST_RATE = 1e-12  # This is a share of the highest rate.
 
 
 @dataclass(frozen=True)
-class _RateSchedule(Notes):
+class _RateSchedule:
     """The learning rate, and the three moving averages from which it is set."""
 
-    updates: int  # how often the rate has been set
-    mean: Floats | float  # of the weights
-    variance: float  # of the weights about that mean
-    ratio: float  # of that variance to its previous value
-    lr: float
+    updates: Annotated[int, StoredAs("updates")]  # how often the rate has been set
+    mean: Annotated[Floats | float, StoredAs("mean")]  # of the weights
+    variance: Annotated[float, StoredAs("variance")]  # of the weights about that mean
+    ratio: Annotated[float, StoredAs("ratio")]  # of that variance to its previous value
+    lr: Annotated[float, StoredAs("lr")]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class AdaptiveFedAvg(Strategy):
 
     def step(self, state: State, federation: Federation) -> State:
         highest_lr = self.lr or federation.training.lr
-        schedule = _RateSchedule.read(state)
+        schedule = read_notes(_RateSchedule, state)
         if schedule is None:
             schedule = _RateSchedule(updates=0, mean=0.0, variance=0.0, ratio=0.0, lr=highest_lr)
 
@@ -72,7 +72,7 @@ class AdaptiveFedAvg(Strategy):
             weights = _train_by_sgd(weights, schedule.lr, count, federation)
             schedule = self._updated(schedule, weights, highest_lr)
         weights = _train_by_sgd(weights, schedule.lr, rounds - sum(rounds_before_each_update), federation)
-        return State({0: weights}, notes=schedule.as_dict())
+        return State({0: weights}, notes=to_notes(schedule))
 
     def _updated(self, schedule: _RateSchedule, weights: Floats, highest_lr: float) -> _RateSchedule:
         """Take the newest weights into the moving averages, and set the rate."""

@@ -1,6 +1,7 @@
 """AUE, the accuracy-updated ensemble."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -9,14 +10,15 @@ from driftfed._support.validated import Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.federation.assignment import Mixture, Pool
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 
 @dataclass(frozen=True)
-class _Members(Notes):
+class _Members:
     """The models of the ensemble."""
 
-    births: list[int]  # each one's first step, which is also its key in the pool; the oldest comes first
+    # This is each one's first step, which is also its key in the pool; the oldest comes first.
+    births: Annotated[list[int], StoredAs("births")]
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class AUE(Strategy):
     per_client: bool = False
 
     def step(self, state: State, federation: Federation) -> State:
-        members = _Members.read(state) or _Members(births=[])
+        members = read_notes(_Members, state) or _Members(births=[])
         births = [*members.births, federation.step][-self.models :]
         starts = state.pool | {federation.step: federation.initial_weights()}
         cells = federation.cells
         pool = federation.train([Job(birth, starts[birth], cells[cells.step >= birth]) for birth in births])
-        return State(pool, self._weighted_vote(pool, federation), _Members(births).as_dict())
+        return State(pool, self._weighted_vote(pool, federation), to_notes(_Members(births)))
 
     def _weighted_vote(self, pool: Pool, federation: Federation) -> Assignment:
         """Weigh the models by their errors on the new cells."""

@@ -1,6 +1,7 @@
 """DriftSurf: on a sign of drift, race a new model against the old before replacing it."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from driftfed._support.validated import Count, Share
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 # These are the keys of the pool. It holds a reactive model only during a race, which is the paper's reactive state.
 PREDICTIVE = "predictive"
@@ -18,12 +19,13 @@ REACTIVE = "reactive"
 
 
 @dataclass(frozen=True)
-class _History(Notes):
+class _History:
     """What DriftSurf remembers of its models."""
 
-    since: dict[Key, int]  # the first step that each model trains on
-    best: float  # the predictive model's highest accuracy
-    laps: list[tuple[float, float]]  # the predictive and the reactive model's accuracy at each step of a race
+    since: Annotated[dict[Key, int], StoredAs("since")]  # the first step that each model trains on
+    best: Annotated[float, StoredAs("best")]  # the predictive model's highest accuracy
+    # This is the predictive and the reactive model's accuracy at each step of a race.
+    laps: Annotated[list[tuple[float, float]], StoredAs("laps")]
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,10 @@ class DriftSurf(Strategy):
     window: Count = 10
 
     def init(self, federation: Federation) -> State:
-        return State({PREDICTIVE: federation.initial_weights()}, notes=_no_history().as_dict())
+        return State({PREDICTIVE: federation.initial_weights()}, notes=to_notes(_no_history()))
 
     def step(self, state: State, federation: Federation) -> State:
-        history = _History.read(state) or _no_history()
+        history = read_notes(_History, state) or _no_history()
         pool = dict(state.pool)
         accuracy = _accuracies(pool, federation)
         is_trained = bool(history.since)
@@ -89,7 +91,7 @@ class DriftSurf(Strategy):
         steps_raced = len(laps) + 1  # At its first step the reactive model is untrained, and is not scored.
         if laps and steps_raced >= self.race:
             return _end_race(pool, history, federation)
-        return State(pool, Assignment(default=serving), history.as_dict())
+        return State(pool, Assignment(default=serving), to_notes(history))
 
     def _suspects_drift(self, accuracy: dict[Key, float], best: float) -> bool:
         """Say whether the predictive model has fallen behind its own best, or behind the stable model."""
@@ -121,4 +123,4 @@ def _end_race(pool: dict[Key, Floats], history: _History, federation: Federation
         winner = PREDICTIVE
         best = history.best
     history = _History(since={PREDICTIVE: history.since[winner]}, best=best, laps=[])
-    return State({PREDICTIVE: pool[winner]}, Assignment(default=PREDICTIVE), history.as_dict())
+    return State({PREDICTIVE: pool[winner]}, Assignment(default=PREDICTIVE), to_notes(history))

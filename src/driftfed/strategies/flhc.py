@@ -1,7 +1,7 @@
 """FL+HC: FedAvg, then one hierarchical clustering of the clients, then FedAvg in each cluster."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -11,14 +11,14 @@ from driftfed._support.validated import Amount, Count
 from driftfed.errors import InputError
 from driftfed.federation import Assignment, Cells, Federation, Job
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 
 @dataclass(frozen=True)
-class _WarmUp(Notes):
+class _WarmUp:
     """The notes until the clients are clustered. After that there are none, since the assignment says it all."""
 
-    rounds: int  # of FedAvg so far
+    rounds: Annotated[int, StoredAs("rounds")]  # of FedAvg so far
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class FLHC(Strategy):
         if state.assignment.clients:
             return _train_clusters(state.pool, state.assignment.clients, cells, rounds, federation)
 
-        warm_up = _WarmUp.read(state) or _WarmUp(rounds=0)
+        warm_up = read_notes(_WarmUp, state) or _WarmUp(rounds=0)
         warm_rounds = min(self.warm_rounds - warm_up.rounds, rounds)
         weights = federation.train([Job(0, state.pool[0], cells)], warm_rounds)[0]
         rounds_left = rounds - warm_rounds
         cluster_of = self._cluster_clients(weights, cells, federation) if rounds_left else {}
         if not cluster_of:
-            return State({0: weights}, Assignment(default=0), _WarmUp(warm_up.rounds + warm_rounds).as_dict())
+            return State({0: weights}, Assignment(default=0), to_notes(_WarmUp(warm_up.rounds + warm_rounds)))
         pool = dict.fromkeys(sorted(set(cluster_of.values())), weights)
         return _train_clusters(pool, cluster_of, cells, rounds_left - 1, federation)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from driftfed._support.validated import Count, Share
 from driftfed.federation import Cells, Federation, Job, LocalModels
 from driftfed.federation.assignment import Pool
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
 from driftfed.strategies.parts.pca import principal_scores
 from driftfed.strategies.parts.personal import mean_of, own_assignment, own_keys, own_round
+from driftfed.strategies.parts.stored_fields import StoredAs, to_notes
 
 _MOST_AXES = 5
 _PLOTTED_AXES = 2
@@ -23,12 +23,12 @@ _MIXTURE_OPTIONS = {"covariance_type": "diag", "reg_covar": 0.01, "init_params":
 
 
 @dataclass(frozen=True)
-class _LastClustering(Notes):
+class _LastClustering:
     """The clustering of a step's last round, with a row for each client. Only figures read it."""
 
-    clients: Ints
-    scores: Floats  # each update on the first two principal axes
-    memberships: Floats
+    clients: Annotated[Ints, StoredAs("clients")]
+    scores: Annotated[Floats, StoredAs("scores")]  # each update on the first two principal axes
+    memberships: Annotated[Floats, StoredAs("memberships")]
 
 
 class TwoLevelMean(NamedTuple):
@@ -125,7 +125,7 @@ class GMCFL(Strategy):
                 blended = (1 - self.blend) * mean_of(means.centres, soft) + self.blend * means.overall
                 pool.update(zip((keys[client] for client in local.clients), blended, strict=True))
             if round_number == rounds - 1:
-                notes = _LastClustering(local.clients, principal_scores(updates, _PLOTTED_AXES), soft).as_dict()
+                notes = to_notes(_LastClustering(local.clients, principal_scores(updates, _PLOTTED_AXES), soft))
         return State(pool, own_assignment(pool, federation, default=0), notes)
 
     def _train_locally(self, pool: Pool, cells: Cells, federation: Federation) -> LocalModels | None:

@@ -1,6 +1,7 @@
 """KUE, the kappa-updated ensemble."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -9,17 +10,18 @@ from driftfed._support.validated import Count
 from driftfed.federation import Assignment, Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 _TINY = 1e-12
 
 
 @dataclass(frozen=True)
-class _Subspaces(Notes):
+class _Subspaces:
     """The members' random subspaces of the features. A member's number is its key in the pool."""
 
-    masks: dict[int, Flags | None]  # the features that each member sees; None is all of them
-    restart: list[int]  # the members that start afresh at the next step
+    # These are the features that each member sees; None is all of them.
+    masks: Annotated[dict[int, Flags | None], StoredAs("masks")]
+    restart: Annotated[list[int], StoredAs("restart")]  # the members that start afresh at the next step
 
 
 def kappa(confusion: Ints) -> Floats:
@@ -61,7 +63,7 @@ class KUE(Strategy):
     models: Count = 10
 
     def step(self, state: State, federation: Federation) -> State:
-        subspaces = _Subspaces.read(state) or _Subspaces(masks={}, restart=list(range(self.models)))
+        subspaces = read_notes(_Subspaces, state) or _Subspaces(masks={}, restart=list(range(self.models)))
         pool = dict(state.pool)
         masks = {member: _widened(mask, federation.features) for member, mask in subspaces.masks.items()}
         for member in subspaces.restart:
@@ -76,7 +78,7 @@ class KUE(Strategy):
         assert confusion is not None
         kappas = kappa(confusion.sum(axis=1))
         restart = [int(kappas.argmin())] if self.models > 1 else []
-        return State(pool, Assignment(default=_mixture(kappas, restart)), _Subspaces(masks, restart).as_dict())
+        return State(pool, Assignment(default=_mixture(kappas, restart)), to_notes(_Subspaces(masks, restart)))
 
 
 def _mixture(kappas: Floats, restart: list[int]) -> dict[Key, float]:

@@ -11,15 +11,15 @@ from driftfed._support.validated import Count
 from driftfed.federation import Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.base import State, Strategy
-from driftfed.strategies.parts.notes import Notes
 from driftfed.strategies.parts.personal import own_assignment, own_keys, own_round
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 
 @dataclass(frozen=True)
-class _RoundCount(Notes):
+class _RoundCount:
     """How far training has come, which says when the warm-up ends."""
 
-    rounds: int  # over all steps so far
+    rounds: Annotated[int, StoredAs("rounds")]  # over all steps so far
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class LGFedAvg(Strategy):
     window: Count | None = None
 
     def step(self, state: State, federation: Federation) -> State:
-        done = _RoundCount.read(state) or _RoundCount(rounds=0)
+        done = read_notes(_RoundCount, state) or _RoundCount(rounds=0)
         rounds = federation.training.rounds
         warm_rounds = min(max(self.warm_rounds - done.rounds, 0), rounds)
         cells = federation.recent(self.window)
@@ -69,7 +69,7 @@ class LGFedAvg(Strategy):
                 pool.update(zip((keys[client] for client in local.clients), local.weights, strict=True))
                 pool[0] = local.average
         models = {key: with_shared_layers(key) for key in pool}
-        return State(models, own_assignment(models, federation, default=0), _RoundCount(done.rounds + rounds).as_dict())
+        return State(models, own_assignment(models, federation, default=0), to_notes(_RoundCount(done.rounds + rounds)))
 
     def _shared_weights(self, federation: Federation) -> Flags:
         """Flag the weights of the last trainable modules. A module's tensors, such as weight and bias, go together."""

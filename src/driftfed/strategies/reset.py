@@ -2,14 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from driftfed._support.arrays import Flags
-from driftfed._support.codec import required
 from driftfed.detectors import Detector, feed_from, find_detector, server_order
 from driftfed.federation import Federation, Job
 from driftfed.strategies.base import State, Strategy
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
+
+
+@dataclass(frozen=True)
+class _LastReset:
+    """When the model last started afresh, and what the detector has seen since."""
+
+    step: Annotated[int, StoredAs("since")]
+    errors: Annotated[Flags, StoredAs("errors")]
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,9 @@ class Reset(Strategy):
 
     def step(self, state: State, federation: Federation) -> State:
         weights = state.pool[0]
-        since = required(state.notes, "since") if state.notes else federation.step  # the step of the last reset
-        history = required(state.notes, "errors") if state.notes else np.zeros(0, np.bool_)
+        last_reset = read_notes(_LastReset, state) or _LastReset(federation.step, np.zeros(0, np.bool_))
+        since = last_reset.step
+        history = last_reset.errors
         if since < federation.step:
             errors = self._new_errors(state, federation)
             alarms, history = feed_from(self._found_detector, history, errors)
@@ -58,7 +68,7 @@ class Reset(Strategy):
                 since = federation.step
                 history = history[:0]
         cells = federation.cells[federation.cells.step >= since]
-        return State(federation.train([Job(0, weights, cells)]), notes={"since": since, "errors": history})
+        return State(federation.train([Job(0, weights, cells)]), notes=to_notes(_LastReset(since, history)))
 
     def _new_errors(self, state: State, federation: Federation) -> Flags:
         """Return whether each new sample is got wrong, in the order in which the server hears of them."""

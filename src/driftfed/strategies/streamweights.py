@@ -1,7 +1,7 @@
 """One model, and a choice of how much old samples weigh against fresh ones."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,21 +10,23 @@ from driftfed._support.validated import Count, Positive, Share
 from driftfed.federation import Cells, Federation, Job
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.parts import bound
-from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 _HISTORICAL_SHARES = {"historical": 1.0, "fresh": 0.0}  # The other weightings fix no share.
 
 
 @dataclass(frozen=True)
-class _Weighting(Notes):
+class _Weighting:
     """What carries over to the next step, followed by four figures that describe the last step's weights."""
 
-    received: Ints  # two rows: how many cells each client has had so far, and how many samples
-    constants: bound.BoundConstants | None
-    ratio: float | None
-    historical_share: float
-    effective_samples: float
-    noise: float  # of the gradients
+    received: Annotated[
+        Ints, StoredAs("received")
+    ]  # two rows: how many cells each client has had so far, and how many samples
+    constants: Annotated[bound.BoundConstants | None, StoredAs("constants")]
+    ratio: Annotated[float | None, StoredAs("ratio")]
+    historical_share: Annotated[float, StoredAs("historical_share")]
+    effective_samples: Annotated[float, StoredAs("effective_samples")]
+    noise: Annotated[float, StoredAs("noise")]  # of the gradients
 
 
 class _SampleGroups(NamedTuple):
@@ -76,7 +78,7 @@ class StreamWeights(Strategy):
     probe_steps: Count = 10
 
     def step(self, state: State, federation: Federation) -> State:
-        previous = _Weighting.read(state)
+        previous = read_notes(_Weighting, state)
         constants = previous.constants if previous else None
         if constants is None:
             constants = self._probe(state.pool[0], federation)
@@ -98,7 +100,7 @@ class StreamWeights(Strategy):
             effective_samples=1 / np.sum(group_weights**2 / groups.sizes),
             noise=np.sum((group_weights**2 / groups.held)[groups.fresh]),
         )
-        return State(pool, notes=weighting.as_dict())
+        return State(pool, notes=to_notes(weighting))
 
     def _probe(self, weights: Floats, federation: Federation) -> bound.BoundConstants | None:
         """Estimate the bound's constants. Return None if the settings need none, or if no client answers."""

@@ -15,7 +15,7 @@ from driftfed.strategies.auto.stacking import Stacking, StackingState
 from driftfed.strategies.base import State
 from driftfed.strategies.parts.ownership import NOBODY, Ownership
 from driftfed.strategies.parts.personal import own_keys
-from driftfed.strategies.parts.stored_fields import StoredAs, TypedState, required, restore, to_notes
+from driftfed.strategies.parts.stored_fields import StoredAs, TypedState, require_model, required, restore, to_notes
 
 _LEAST_WEIGHT = 0.02  # an expert with less is not sent to the client
 
@@ -133,7 +133,7 @@ def _check_pool(pool: dict[Key, Floats], concepts: ConceptState) -> None:
     numbers = concepts.number[concepts.number != NOBODY].tolist()
     concept_keys = [concept_key(number, expert) for number in numbers for expert in CONCEPT_EXPERTS]
     for key in (SHARED_KEY, DECAYED_KEY, *concept_keys):
-        required(pool, key, "pool")
+        require_model(pool, key)
 
 
 def _mixture(keys: list[Key], weights: list[float]) -> Mixture:

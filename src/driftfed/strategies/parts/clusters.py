@@ -9,7 +9,7 @@ from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.federation import Assignment, Cells, Federation, Job
 from driftfed.strategies.base import State
 from driftfed.strategies.parts.ownership import NOBODY, Ownership
-from driftfed.strategies.parts.stored_fields import has_been_stepped, required
+from driftfed.strategies.parts.stored_fields import has_been_stepped, require_model
 
 
 class Clusters:
@@ -41,7 +41,7 @@ class Clusters:
         else:
             self._ownership = Ownership.initial(federation, serving)
         for model in self._needed_models():
-            required(self.pool, model, "pool")
+            require_model(self.pool, model)
 
     def serving(self, clients: Ints) -> Ints:
         """Return the model that each of these clients uses. A client that has none uses the default one."""

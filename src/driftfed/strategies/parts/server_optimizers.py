@@ -13,7 +13,7 @@ from pydantic import Field
 from driftfed._support.arrays import Floats
 from driftfed.federation import Federation
 from driftfed.strategies.base import State
-from driftfed.strategies.parts.notes import Notes
+from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
 
 Beta = Annotated[float, Field(ge=0, lt=1)]  # the decay of an exponential moving average
 
@@ -22,12 +22,12 @@ _LEAST_SCALE = 0.1  # Flash divides by at least this share of what Adam would.
 
 
 @dataclass(frozen=True)
-class Moments(Notes):
+class Moments:
     """An optimiser's state. Each array has an entry for each weight."""
 
-    first: Floats  # m, the moving average of the update
-    second: Floats  # v, the moving average of its square
-    disparity: Floats  # Flash's d; Adam leaves it at 0
+    first: Annotated[Floats, StoredAs("first")]  # m, the moving average of the update
+    second: Annotated[Floats, StoredAs("second")]  # v, the moving average of its square
+    disparity: Annotated[Floats, StoredAs("disparity")]  # Flash's d; Adam leaves it at 0
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ class ServerFlash(ServerAdam):
 def fedopt(state: State, federation: Federation, optimizer: ServerAdam, run_round: Callable[[Floats], Floats]) -> State:
     """Train the model 0 for one step's rounds. ``run_round`` takes its weights and returns the clients' mean."""
     weights = state.pool[0]
-    moments = Moments.read(state) or optimizer.init(weights)
+    moments = read_notes(Moments, state) or optimizer.init(weights)
     for _ in range(federation.training.rounds):
         averaged = run_round(weights)
         moments = optimizer.update(moments, averaged - weights)
         # Batch-norm statistics have no gradient, so they are simply averaged.
         weights = np.where(federation.trainable, weights + optimizer.step(moments), averaged)
-    return State({0: weights}, notes=moments.as_dict())
+    return State({0: weights}, notes=to_notes(moments))

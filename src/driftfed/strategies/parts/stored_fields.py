@@ -1,6 +1,8 @@
 """Typed state that is kept in `State.notes`, each field under a fixed key.
 
 The keys are part of the run folder's format. They are declared apart from the fields' names, which are free to change.
+A missing key is an error, and never a silent fresh start. `read_notes` gives the values as they were stored, and
+`restore` also pads the arrays to which clients or classes have been appended.
 
 >>> from dataclasses import dataclass
 >>> from typing import Annotated
@@ -22,6 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftfed.errors import InputError
+from driftfed.federation import Assignment
 from driftfed.strategies.base import State
 
 if TYPE_CHECKING:
@@ -45,16 +48,36 @@ def has_been_stepped(state: State) -> bool:
     return bool(state.assignment.clients)
 
 
-def required(stored: Mapping[Any, Any], key: int | str, place: str = "notes") -> Any:
-    """Return what is stored under the key, or raise an `InputError` that names the key and its place."""
-    if key not in stored:
-        raise InputError(f"The strategy's stored state is damaged: {key!r} is missing from its {place}.")
-    return stored[key]
+def required(notes: Mapping[str, Any], key: str, place: str = "notes") -> Any:
+    """Return what is noted under the key, or raise an `InputError` that names the key and its place."""
+    if key not in notes:
+        raise InputError(
+            f"The strategy's notes lack {key!r}, so it cannot go on. "
+            f"Another strategy wrote this state, or it is damaged: {key!r} is missing from its {place}."
+        )
+    return notes[key]
+
+
+def require_model(pool: Mapping[Any, Any], key: int | str) -> None:
+    """Raise an `InputError` unless the pool has this model, which the notes refer to."""
+    if key not in pool:
+        raise InputError(f"The strategy's stored state is damaged: {key!r} is missing from its pool.")
 
 
 def to_notes(state: "DataclassInstance") -> dict[str, Any]:
-    """Return each field's value under its key."""
+    """Return each field's value under its key. Arrays are not copied."""
     return {stored_as.key: getattr(state, name) for name, stored_as in _declared(state).items()}
+
+
+def read_notes(kind: type[TypedState], state: State) -> TypedState | None:
+    """Undo `to_notes`, or return None if the state has neither notes nor an assignment, as before the first step.
+
+    A strategy with only one key must also return an assignment, or the loss of that key would look like a run that
+    has not begun.
+    """
+    if not state.notes and state.assignment == Assignment():
+        return None
+    return kind(**{name: required(state.notes, stored_as.key) for name, stored_as in _declared(kind).items()})
 
 
 def restore(initial: TypedState, notes: Mapping[str, Any], place: str = "notes") -> TypedState:
@@ -78,7 +101,7 @@ def restore(initial: TypedState, notes: Mapping[str, Any], place: str = "notes")
     return dataclasses.replace(initial, **values)
 
 
-def _declared(state: "DataclassInstance") -> dict[str, StoredAs]:
+def _declared(state: "DataclassInstance | type[DataclassInstance]") -> dict[str, StoredAs]:
     """Return each field's `StoredAs`, by the field's name."""
     return {field.name: get_args(field.type)[1] for field in dataclasses.fields(state)}
 
