@@ -59,6 +59,14 @@ class Baseline(NamedTuple):
     scores: pl.DataFrame  # as the table of scores, by seed, step and client
 
 
+class TargetWords(NamedTuple):
+    """How a report speaks of the target."""
+
+    summary: str  # as in "2 classes"
+    detailed_metric: str  # what the detailed metrics measure, as in "recall"
+    parts: str  # what there is one detailed metric for each of, as in "classes"
+
+
 class Task(ABC):
     """Everything that depends on the kind of target: the model's outputs, the loss, the statistics and the metrics.
 
@@ -175,6 +183,10 @@ class Task(ABC):
     @abstractmethod
     def is_confidently_wrong(self, values: MetricValues, baseline: MetricValues) -> bool:
         """Return whether a strategy's metrics suggest that its training diverges."""
+
+    @abstractmethod
+    def target_words(self) -> TargetWords:
+        """Return the words in which a report speaks of the target."""
 
     def mean_headline(self) -> pl.Expr:
         """Return the expression for the `headline` metric over some rows of a table of scores."""

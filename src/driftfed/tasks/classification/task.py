@@ -21,6 +21,7 @@ from driftfed.tasks.base import (
     Statistics,
     Tables,
     Targets,
+    TargetWords,
     Task,
 )
 from driftfed.tasks.classification import metrics
@@ -214,3 +215,6 @@ class Classification(Task):
     def is_confidently_wrong(self, values: MetricValues, baseline: MetricValues) -> bool:
         is_confident = values["log_loss"] > _CONFIDENT_LOSS * math.log(self.outputs)
         return values["accuracy"] < baseline["accuracy"] and is_confident
+
+    def target_words(self) -> TargetWords:
+        return TargetWords(summary=f"{len(self.classes):,} classes", detailed_metric="recall", parts="classes")
