@@ -8,7 +8,7 @@ from driftfed.errors import DataWarning, DivergenceError, InputError
 if TYPE_CHECKING:
     from driftfed.api.comparison import compare
     from driftfed.api.results import Results
-    from driftfed.api.updating import update
+    from driftfed.api.updating import undo, update
     from driftfed.diagnosis.result import Diagnosis, diagnose
     from driftfed.engine.checks import check_strategy
     from driftfed.streams import Stream
@@ -23,6 +23,7 @@ __all__ = [
     "check_strategy",
     "compare",
     "diagnose",
+    "undo",
     "update",
 ]
 
@@ -34,6 +35,7 @@ _HOMES = {
     "check_strategy": "engine.checks",
     "compare": "api.comparison",
     "diagnose": "diagnosis",
+    "undo": "api.updating",
     "update": "api.updating",
 }
 

@@ -16,7 +16,10 @@ from driftfed.errors import DataWarning, InputError
 from driftfed.models.architectures import GivenModel
 from driftfed.report.conclusion import unstable_training
 from driftfed.store import folder
-from driftfed.store.claims import claimed
+from driftfed.store.claims import claimed, stored_manifest
+from driftfed.streams.arrival import arrival_steps
+from driftfed.streams.base import BaseStream
+from driftfed.streams.tables.format_1 import as_in_format_1
 from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 
@@ -26,6 +29,14 @@ def _execute(planned: Plan, place: Path | None, workers: Workers, progress: bool
     for note in unstable_training(outcome):
         warnings.warn(note, DataWarning, stacklevel=4)
     return outcome
+
+
+def _as_begun(stream: Stream | str, target: Path) -> BaseStream | str:
+    """Return the stream as the run in this folder has seen it. One that format 1 began knew every name at once."""
+    before = stored_manifest(target)
+    if before is None or not isinstance(stream, BaseStream) or not arrival_steps(stream.schema):
+        return stream
+    return stream if arrival_steps(before.stream) else as_in_format_1(stream)
 
 
 @temporary_search_path()
@@ -91,7 +102,7 @@ def compare(
     """
     sharing = workers_or_ray(workers, ray)
     planned = plan(
-        stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, device=device, **training
+        _as_begun(stream, Path(out).expanduser()) if resume and out is not None else stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, device=device, **training
     )
     if out is None:
         if resume or overwrite:

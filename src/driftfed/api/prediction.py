@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from driftfed._support.arrays import Floats, Ints, bounds_of
 from driftfed._support.user_code import temporary_search_path
@@ -18,9 +19,8 @@ from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_model
 from driftfed.store.state_files import read_last_state
 from driftfed.streams.images.pictures import picture_images
-from driftfed.streams.scaling import Scaler
-from driftfed.streams.tables.features import image_paths
-from driftfed.streams.tables.later import Later
+from driftfed.streams.tables.later import LaterTable
+from driftfed.streams.tables.sources import image_paths
 from driftfed.tasks.base import Predictions
 
 _CHUNK_VALUES = 20_000_000  # features that are encoded at a time
@@ -63,11 +63,11 @@ class Predictor:
         self._pool = in_public_order(state.pool, architecture, schema)
         self._assignment = state.assignment
 
-    def predict(self, later: Later, client: str | None) -> Predictions:
+    def predict(self, later: LaterTable, client: str | None) -> Predictions:
         """Predict each row under its client's mixture, or under the default one if the run has not met the client."""
         height = later.table.height
-        positions = self._positions_of(later.clients() if client is None else [client] * height)
-        encode = self._encoder(later)
+        positions = self._positions_of(later.clients().to_list() if client is None else [client] * height)
+        encode = _encoder(later)
         predictions = np.empty((height, self._model.task.outputs), np.float32)
         chunks = min(height, 1 + height * len(later.schema.features) // _CHUNK_VALUES)
         for rows in np.array_split(np.argsort(positions, kind="stable"), chunks):
@@ -94,17 +94,34 @@ class Predictor:
         pool, (in_pool,) = stack_used(self._pool, [mixtures], self._model.size)
         return predict_mixtures(self._model, pool, in_pool, x, np.arange(len(positions)), bounds_of(sizes))
 
-    @staticmethod
-    def _encoder(later: Later) -> Callable[[Ints], Floats]:
-        schema, rows = later.schema, np.arange(later.table.height)
-        if later.layout.image and schema.image:
-            paths = image_paths(later.values, later.column(later.layout.image), rows)
-            return picture_images("", paths, (), rows, schema.image[1:]).take
-        later.note_strange(features := later.features())
-        if schema.scaling is None:
-            if np.isnan(features.numbers).any():
-                where = later.table.where(int(np.isnan(features.numbers).any(axis=1).argmax()))
-                raise InputError(f"{where}: a value is missing, and this run has nothing to put in its place.")
-            return lambda rows: features.numbers[rows].astype(np.float32)
-        scaler = Scaler(schema.scaling)
-        return lambda rows: features.encode(scaler, schema.steps, rows)
+
+def prediction_table(outcome: Outcome, predictor: Predictor, later: LaterTable, client: str | None) -> pl.DataFrame:
+    """Return a row for each of the table's: its id if there is one, the predictions, and its client and time."""
+    table = outcome.task.prediction_columns(predictor.predict(later, client))
+    clients = later.clients() if client is None else pl.Series("client", [client] * table.height)
+    table = table.with_columns(clients, later.written_times())
+    if later.layout.id and later.has(later.layout.id):
+        ids = later.values.text(later.column(later.layout.id))
+        table.insert_column(0, ids.alias("id") if ids.name in table.columns else ids)
+    return table
+
+
+def _encoder(later: LaterTable) -> Callable[[Ints], Floats]:
+    """Return the function from some of a table's rows to their features, as the run's next step would have them."""
+    schema = later.schema
+    if later.layout.image and schema.image:
+        every_row = np.arange(later.table.height)
+        paths = image_paths(later.values, later.column(later.layout.image), every_row)
+        return picture_images("", paths, (), every_row, schema.image[1:]).take
+    rows = later.rows_to_predict()
+    later.table.notes.extend(later.transforms.notes_on_prediction(rows))
+    encode = later.transforms.encoder(rows)
+
+    def features(chosen: Ints) -> Floats:
+        x = encode(chosen, schema.steps)
+        if schema.transforms is None and np.isnan(x).any():
+            where = later.table.where(int(chosen[np.isnan(x).any(axis=1)].min()))
+            raise InputError(f"{where}: a value is missing, and this run has nothing to put in its place.")
+        return x
+
+    return features

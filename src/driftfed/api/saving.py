@@ -23,6 +23,12 @@ def _report_files(outcome: Outcome, metric: str | None) -> dict[str, bytes]:
     return report_files(outcome, outcome.metric(metric))
 
 
+def report_paths(target: Path) -> list[str]:
+    """Return the paths, in a run folder, of the page and of the figures and tables beside it."""
+    beside = [path for pattern in ("figures/*.png", "figures/*.pdf", "tables/*.csv", "tables/*.tex") for path in target.glob(pattern)]
+    return ["report.html", *(path.relative_to(target).as_posix() for path in sorted(beside))]
+
+
 def _delete_stale(target: Path, report: Mapping[str, bytes]) -> None:
     for name in _OPTIONAL_FILES:
         if name not in report:
@@ -37,8 +43,8 @@ def write_report(target: Path, outcome: Outcome, metric: str | None = None) -> N
     _delete_stale(target, report)
 
 
-def save_with_report(target: Path, outcome: Outcome, private: bool = True) -> None:
-    """Write a run and its report to a folder that is locked: all of it, or none."""
+def save_with_report(target: Path, outcome: Outcome, private: bool = True, others: Mapping[str, bytes] | None = None) -> None:
+    """Write a run, its report and any other files to a folder that is locked: all of it, or none."""
     report = _report_files(outcome, None)
-    folder.save(target, outcome, private, report)
+    folder.save(target, outcome, private, {**report, **(others or {})})
     _delete_stale(target, report)

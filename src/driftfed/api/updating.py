@@ -1,4 +1,4 @@
-"""Adding new rows to a stored run."""
+"""Adding new rows to a stored run, and taking them back."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from driftfed._support.files import Place
 from driftfed._support.user_code import temporary_search_path
 from driftfed.api.planning import Plan, execute_plans
 from driftfed.api.results import Results
-from driftfed.api.saving import save_with_report
+from driftfed.api.saving import report_paths, save_with_report
 from driftfed.engine.run import Origin, Run
 from driftfed.errors import InputError
 from driftfed.models.architectures import GivenModel
@@ -21,6 +21,7 @@ from driftfed.store.claims import is_begun
 from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_detector, stored_model, stored_strategy
 from driftfed.store.state_files import APPEND_STATE, MEMORY, origin_file, read_state_file
+from driftfed.store.undo import present_version, previous_version, undo_file
 from driftfed.strategies import Strategy
 from driftfed.streams.tables.append import append, read_append_state
 from driftfed.streams.tables.later import open_later
@@ -44,7 +45,8 @@ def update(
     """Score new rows, train on them, and write the run folder and its report again: all of that, or none.
 
     The last step stays open, and is done again with each update until a row of a later step closes it. Rows for a
-    step that has closed join the open one.
+    step that has closed join the open one. New clients, classes and categories are taken in. `undo` takes the
+    last update back.
 
     Parameters
     ----------
@@ -53,11 +55,11 @@ def update(
     table
         Files or a frame, with the columns that the run uses.
     id
-        The column that tells rows apart, if the run has none yet. With one, a repeated row is left out, and a row
-        with no label waits for a later one with its id and a label.
+        The column that tells rows apart, if the run has none yet. With one, a repeated row is left out, a row
+        that comes again with other values is a correction, and a row with no label waits for one.
     allow_gap
-        Take rows that come after a long pause. Otherwise they are refused, since a mistyped year would close every
-        step before it.
+        Take rows that come after a long pause. Otherwise a few such rows wait, and more are refused, since a
+        mistyped date would close every step before it.
     strategies, model, detector
         Those of the run that are your own code, which a folder never runs unasked.
     **options
@@ -133,8 +135,26 @@ def update_folder(
                 )
         planned = Plan(manifest.model_copy(update={"stream": stream.schema}), runs)
         (outcome,) = execute_plans([planned], workers, progress)
-        save_with_report(target, outcome)
+
+        # An update that changed nothing, as a repeated one does, leaves the one before it open to `undo`.
+        has_changed = any(counts[kind] for kind in ("new", "corrected", "labelled", "unplaced")) or allow_gap
+        previous = present_version(target, stored, report_paths(target)) if has_changed else previous_version(target, stored)
+        save_with_report(target, outcome, others=undo_file(previous, outcome) if previous else None)
     return outcome, counts
+
+
+def undo(run: Place) -> Results:
+    """Take back a run's last `update`: its rows, scores, models and report. Only the last one can be undone."""
+    target = Path(run).expanduser()
+    folder.check_finished(target)
+    with files.locked(target):
+        stored = folder.load(target)
+        _check_appendable(target, stored)
+        previous = previous_version(target, stored)
+        if previous is None:
+            raise InputError(f"{target} has no update to undo. Only the last one is kept, until it is undone.")
+        folder.replace_run(target, previous)
+        return Results.load(target)
 
 
 def _check_appendable(target: Path, stored: Outcome) -> None:

@@ -8,7 +8,7 @@ import typer
 
 import driftfed
 from driftfed._support.user_code import temporary_search_path
-from driftfed.cli import catalogue, diagnose, export, flower, predict, report, reproduce, run, stress, update
+from driftfed.cli import catalogue, diagnose, export, flower, predict, report, reproduce, run, stress, undo, update
 from driftfed.errors import DataWarning, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -17,6 +17,7 @@ app.command("diagnose")(diagnose.diagnose)
 app.command("run")(run.run)
 app.command("predict")(predict.predict)
 app.command("update")(update.update)
+app.command("undo")(undo.undo)
 app.command("report")(report.report)
 app.command("reproduce")(reproduce.reproduce)
 app.command("stress")(stress.stress)

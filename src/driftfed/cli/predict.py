@@ -1,11 +1,12 @@
 """``driftfed predict``."""
 
 import io
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 from driftfed.cli import options as o
-from driftfed.errors import InputError, counted
+from driftfed.errors import DataWarning, InputError, counted, listing
 
 
 @o.taking(o.READING)
@@ -23,8 +24,8 @@ def predict(
 ) -> None:
     """Give each row a label and probabilities, from its client's current mixture of models."""
     from driftfed._support.files import write_file
-    from driftfed._support.spreadsheets import as_csv
-    from driftfed.api.prediction import Predictor
+    from driftfed._support.spreadsheets import as_csv, guarded_columns
+    from driftfed.api.prediction import Predictor, prediction_table
     from driftfed.options.table import ReadingOptions
     from driftfed.store.folder import load
     from driftfed.streams.tables.later import open_later
@@ -34,10 +35,14 @@ def predict(
     _check_output(out, files, overwrite)
     predictor = Predictor(outcome, strategy, seed, model, device)
     later = open_later(files, outcome.manifest.stream, ReadingOptions.checked(o.given(reading)))
-    frame = outcome.task.prediction_columns(predictor.predict(later, client))
-    if later.layout.id and later.has(later.layout.id):
-        frame.insert_column(0, later.values.text(later.column(later.layout.id)))
+    frame = prediction_table(outcome, predictor, later, client)
     if out.suffix.lower() == ".csv":
+        if guarded := guarded_columns(frame):
+            note = (
+                f"In {listing(map(repr, guarded))}, text that starts like a formula has been given an apostrophe, so "
+                "it no longer equals the input's. Write a .parquet file to keep it as it is."
+            )
+            warnings.warn(note, DataWarning, stacklevel=1)
         write_file(out, as_csv(frame))
     else:
         buffer = io.BytesIO()

@@ -33,7 +33,7 @@ from driftfed.streams.tables import fitting
 from driftfed.streams.tables.build import labelled_in_order, parsed_rows
 from driftfed.streams.tables.first import read_first
 from driftfed.streams.tables.later import open_later
-from driftfed.streams.tables.leakage import leak_notes_of_rows
+from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.rows import IS_LABELLED, in_order, joined, last_of_each_id
 from driftfed.streams.tables.table_stream import TableStream
 from driftfed.tasks.base import Extras, Statistics
@@ -82,7 +82,7 @@ class _Site:
     def score(self, step: int, pool: Weights, predictors: list[Mixtures], errors: bool) -> Statistics:
         """Return the scores of the site's cell at this step, under the one predictor."""
         cell = next(self._run.stream.iter_steps(self._run.seed, step))
-        return self._run.simulator().score(cell, pool, predictors[0], errors).statistics
+        return self._run.simulator(steps=step).score(cell, pool, predictors[0], errors).statistics
 
     def count_targets(self, step: int, cells: Cells) -> Statistics:
         """Return the counts that balanced class weights need."""
@@ -159,8 +159,9 @@ class _Site:
     def _simulator_at(self, step: int) -> Simulator:
         """Return a simulator whose memory is the site's, once the labels of this step have come."""
         run = self._run
-        simulator = run.simulator()
-        for earlier in itertools.islice(run.stream.iter_steps(run.seed), step + run.training.label_delay + 1):
+        steps_done = step + run.training.label_delay + 1
+        simulator = run.simulator(steps_done)
+        for earlier in itertools.islice(run.stream.iter_steps(run.seed), steps_done):
             simulator.receive(earlier)
         simulator.memory.step = step  # it seeds the batches, and the site itself may have had no cell then
         return simulator

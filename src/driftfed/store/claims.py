@@ -35,6 +35,13 @@ def _read_manifest(path: Path) -> Manifest:
     return Manifest.parse(read_file(path), str(path))
 
 
+def stored_manifest(folder: Path) -> Manifest | None:
+    """Return the manifest of the folder's unfinished run or else of its finished one, if it has either."""
+    if is_begun(folder):
+        return _read_manifest(folder / PROGRESS / MANIFEST)
+    return _read_manifest(files.current(folder, MANIFEST)) if is_finished(folder) else None
+
+
 def check_free(folder: Path, overwrite: bool = False, resume: bool = False) -> None:
     """Refuse a folder whose contents would be lost. Not even ``overwrite`` replaces what is not a run."""
     if overwrite and resume:
@@ -69,9 +76,8 @@ def claimed(folder: Path, manifest: Manifest, overwrite: bool, resume: bool) -> 
     is_new = not folder.exists()
     with files.locked(folder):
         check_free(folder, overwrite, resume)  # another process may have written to it before the lock was had
-        is_resumed = resume and (is_begun(folder) or is_finished(folder))
-        if is_resumed:
-            before = _read_manifest((progress if is_begun(folder) else folder) / MANIFEST)
+        before = stored_manifest(folder) if resume else None
+        if before:
             if changed := list(manifest.differences(before)):
                 raise InputError(f"The run in {folder} cannot be resumed, because these changed: {'; '.join(changed)}.")
         else:
@@ -80,7 +86,7 @@ def claimed(folder: Path, manifest: Manifest, overwrite: bool, resume: bool) -> 
         try:
             yield progress if is_begun(folder) else None
         except Exception:
-            if not is_resumed and not any(progress.glob("*.safetensors")):  # there is nothing to resume
+            if not before and not any(progress.glob("*.safetensors")):  # there is nothing to resume
                 clear_progress(folder)
                 if is_new and not files.contents(folder):
                     shutil.rmtree(folder, ignore_errors=True)

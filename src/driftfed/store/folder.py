@@ -13,7 +13,7 @@ from driftfed.errors import InputError, listing
 from driftfed.store.claims import MANIFEST, clear_progress, is_begun, is_finished, read_file
 from driftfed.store.manifest import Manifest
 from driftfed.store.outcome import Outcome, stored_columns
-from driftfed.store.state_files import APPEND_STATE, MEMORY, PRIVATE, last_state_file, origin_file
+from driftfed.store.state_files import APPEND_STATE, MEMORY, PRIVATE, UNDO, last_state_file, origin_file
 from driftfed.tasks import task_of
 
 # One run may have these files and the next may not, so those that an overwritten run leaves are deleted.
@@ -22,16 +22,17 @@ _OPTIONAL_FILES = (
     f"{PRIVATE}/strategy-*-seed-*.safetensors",
     MEMORY,
     APPEND_STATE,
+    UNDO,
 )
 _LOAD_ATTEMPTS = 5
 
 
-def save(folder: Path, outcome: Outcome, private: bool = True, report: Mapping[str, bytes] | None = None) -> None:
-    """Write an outcome and its report's files to a folder that is locked: all of them, or none.
+def save(folder: Path, outcome: Outcome, private: bool = True, others: Mapping[str, bytes] | None = None) -> None:
+    """Write an outcome, with other files such as its report, to a locked folder: all of them, or none.
 
     Without ``private``, the clients' memories are left out.
     """
-    contents = dict(report or {})
+    contents = dict(others or {})
     for name, make in outcome.state_files.items():
         if private or not name.startswith(f"{PRIVATE}/"):
             contents[name] = make()
@@ -40,6 +41,11 @@ def save(folder: Path, outcome: Outcome, private: bool = True, report: Mapping[s
         table.write_parquet(buffer)
         contents[f"{name}.parquet"] = buffer.getvalue()
     contents[MANIFEST] = outcome.manifest.as_json()
+    replace_run(folder, contents)
+
+
+def replace_run(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Commit the files of a run to a locked folder, and delete those that only the run before it had."""
     files.write_together(folder, contents)
     for pattern in _OPTIONAL_FILES:
         for path in folder.glob(pattern):

@@ -70,10 +70,15 @@ class Manifest(Stored):
         shape = ("fingerprint", "clients", "features", "classes")
         if any(getattr(self.stream, name) != getattr(before.stream, name) for name in shape):
             yield "the data, or the options that read it"
+        elif self._outliers() != before._outliers():
+            yield "the scaling, which format 1 fitted with the outliers in it"
         settings = self._settings()
         for name, earlier in before._settings().items():
             if name in settings and settings[name] != earlier:
                 yield f"{name} (it was {earlier}, and is {settings[name]})"
+
+    def _outliers(self) -> int:
+        return sum(moments.outliers for moments in self.stream.scaling.columns) if self.stream.scaling else 0
 
     def _settings(self) -> dict[str, Any]:
         return {

@@ -17,6 +17,7 @@ StateFiles = Mapping[str, Callable[[], bytes]]
 PRIVATE = "private"  # the folder of all that holds raw rows
 MEMORY = f"{PRIVATE}/memory.safetensors"
 APPEND_STATE = f"{PRIVATE}/tail.safetensors"
+UNDO = f"{PRIVATE}/undo.safetensors"
 
 
 class LastState(NamedTuple):

@@ -69,6 +69,7 @@ def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
         "new": intake.new.height,
         "repeated": intake.repeated,
         "corrected": intake.corrected,
+        "labelled": intake.labelled,
         "late": due.filter(IS_LABELLED, pl.col("step") < start).height,
         "early": int(is_stray.sum()),
         "unlabelled": intake.new.filter(~IS_LABELLED).height,

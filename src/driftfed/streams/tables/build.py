@@ -22,7 +22,7 @@ from driftfed.streams.tables.append_state import IDS, NO_CORRECTIONS, AppendStat
 from driftfed.streams.tables.deduplication import NO_DIGESTS, feature_digests, row_digests
 from driftfed.streams.tables.first import FirstTable, read_first
 from driftfed.streams.tables.fitting import Encoding, check_classes, fit_up_to_and_past
-from driftfed.streams.tables.leakage import leak_notes_of_rows
+from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.revisions import with_new_ids
 from driftfed.streams.tables.rows import COLUMNS, joined
 from driftfed.streams.tables.sources import image_paths

@@ -1,5 +1,6 @@
 """Going on from a table that format 1 stored. It held names as positions, and made its digests from those."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import polars as pl
 from driftfed._support.arrays import Ints
 from driftfed._support.codec import required
 from driftfed._support.randomness import digest, mixed
+from driftfed.streams.arrival import known_from_start
+from driftfed.streams.base import BaseStream
 from driftfed.streams.parsing.ids import id_keys
 from driftfed.streams.parsing.values import Names
 from driftfed.streams.schema import Schema, TableLayout
@@ -57,6 +60,27 @@ def append_state_of_format_1(stored: dict[str, Any], schema: Schema) -> AppendSt
         table_digests=required(stored, "digests"),
         format_1_digests=required(stored, "row_digests"),
     )
+
+
+def as_in_format_1(stream: BaseStream) -> BaseStream:
+    """Return a table's stream with all its names known from the start, so that a run of format 1 can be resumed."""
+    resumed = known_from_start(stream)
+    if stream.schema.transforms is None or not stream.append_state:
+        return resumed
+
+    def from_start(vocabulary: Vocabulary) -> Vocabulary:
+        return vocabulary.replace(since=(0,) * len(vocabulary.names))
+
+    transforms, classes = Encoding.of(stream.schema)
+    others = tuple(
+        each.replace(since=0, vocabulary=from_start(each.vocabulary)) if isinstance(each, Categories) else each
+        for each in transforms.others
+    )
+    resumed.schema = resumed.schema.replace(transforms=transforms.replace(others=others))
+    if stream.append_state.open_step:
+        before = Encoding(stream.append_state.encoding.transforms.replace(others=others), from_start(classes))
+        resumed.append_state = replace(stream.append_state, encoding=before)
+    return resumed
 
 
 def _codes(names: pl.Series, vocabulary: Vocabulary) -> Ints:

@@ -73,6 +73,24 @@ class LaterTable:
                 fields.append(self.transforms.numbers.read(self.values, column, name).alias(field_of(name)))
         return pl.DataFrame(fields)
 
+    def rows_to_predict(self) -> pl.DataFrame:
+        """Parse all that the transforms need of every row. A column that has no effect yet is not even looked at."""
+        rows = self.features(self.transforms.used_columns())
+        is_calendar = self.layout.clock.unit in ("months", "microseconds")
+        if not is_calendar or not any(transform.needs_time for transform in self.transforms.others):
+            return rows.with_columns(time=pl.lit(0, pl.Int64))
+        return rows.join(self.times(np.ones(rows.height, np.bool_)), "row", how="left", maintain_order="left")
+
+    def written_times(self) -> pl.Series:
+        """Return each row's time as the table has it, with spaces between its parts, or nulls if it has none."""
+        columns = self.layout.clock.columns
+        if not columns or not self.has(*columns):
+            return pl.repeat(None, self.table.height, dtype=pl.String, eager=True).alias("time")
+        if len(columns) == 1:
+            return self.values.series(self.column(columns[0])).alias("time")
+        parts = pl.DataFrame([self.values.text(self.column(column)) for column in columns])
+        return parts.select(time=pl.concat_str(pl.all(), separator=" ")).to_series()
+
     def labels(self) -> pl.Series:
         """Return each row's class, or null. Known classes keep the spelling that they have in the run."""
         label = self.layout.label

@@ -78,6 +78,11 @@ class ColumnTransform(Transform, ABC):
     column: str
     since: int | None = None  # the step from which the column is known to hold values; None until it has
 
+    @property
+    def needs_time(self) -> bool:
+        """Whether its features depend on the rows' ``time`` too."""
+        return False
+
     @abstractmethod
     def read(self, values: Values, column: str) -> pl.Series:
         """Parse the column in a table, in which it may have a slightly different name."""

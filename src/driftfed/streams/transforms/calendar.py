@@ -33,6 +33,10 @@ class Calendar(ColumnTransform):
     zone: str | None = None  # to which times with an offset are converted
     scaling: Scaling = Scaling.unfitted(1)  # of the distance
 
+    @property
+    def needs_time(self) -> bool:
+        return not self.is_clock and self.since is not None
+
     def read(self, values: Values, column: str) -> pl.Series:
         if self.is_clock:
             zone = find_zone(self.zone) if self.zone else None

@@ -90,7 +90,8 @@ def _stream(experiment: Experiment, options: StudyOptions) -> Stream:
     clients = np.resize(CLIENTS, len(y))
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         stream = Stream.from_arrays(x, labels, client=clients, step=_ROWS_PER_STEP, warm_up=1, scale=False)
-    stream.schema = stream.schema.model_copy(update={"name": experiment.name, "warnings": ()})
+    # In the paper, the model has an output for every class from the start.
+    stream.schema = stream.schema.model_copy(update={"name": experiment.name, "warnings": (), "class_since": ()})
     return stream
 
 

@@ -1,0 +1,27 @@
+"""The checks on a table's parsed rows that the simulator and each real site make before any training."""
+
+import polars as pl
+
+from driftfed._support.arrays import Ints
+from driftfed.streams.tables.leakage import leak_notes
+from driftfed.streams.transforms.base import field_of
+from driftfed.streams.transforms.categories import Categories
+from driftfed.streams.transforms.stage import Transforms
+
+
+def _codes(names: pl.Series) -> Ints:
+    """Number the distinct values in sorted order, with -1 for a missing one."""
+    in_order = pl.Enum(names.drop_nulls().unique().sort())
+    return names.cast(in_order).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def leak_notes_of_rows(rows: pl.DataFrame, transforms: Transforms) -> list[str]:
+    """Name the columns that give the label away or merely number the rows. The transforms are the unfitted ones."""
+    numbers = {column: rows[field_of(column)].to_numpy() for column in transforms.numbers.columns}
+    categories = {}
+    for transform in transforms.others:
+        values = rows[field_of(transform.column)]
+        if not isinstance(transform, Categories):  # of a date or a text, only its being there is judged
+            values = pl.select(pl.when(values.is_not_null()).then(pl.lit("filled"))).to_series()
+        categories[transform.column] = _codes(values)
+    return leak_notes(numbers, categories, _codes(rows["label"]), _codes(rows["client"]))
