@@ -48,6 +48,29 @@ def cli(capsys, tmp_path, monkeypatch):
     return call
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Leave the report's figures empty, since drawing them takes seconds. All the rest is made and written."""
+    monkeypatch.setattr("driftfed.report.page.render", lambda figure, kind: b"")
+
+
+@pytest.fixture
+def own_module(tmp_path):
+    """Write a module of the user's own into the test's folder. It is forgotten again afterwards."""
+    names = []
+
+    def write(name, code):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(code)
+        names.append(path.stem)
+        return path
+
+    yield write
+    for name in names:
+        sys.modules.pop(name, None)
+
+
 @pytest.fixture(scope="session")
 def browser():
     from playwright.sync_api import sync_playwright

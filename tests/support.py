@@ -91,6 +91,19 @@ SITE_OPTIONS = {"label": "fault", "client": "site", "time": "date", "step": "1mo
 SITE_FLAGS = "--label fault --client site --time date --step 1mo --warm-up 1"
 
 
+def files_in(folder):
+    """Return the content of every file below a folder, by its relative path. The lock is left out."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def first_and_later_rows():
+    """Return a table's rows up to the middle of April, and the rest."""
+    table = site_table()
+    is_first = pl.col("date") < pl.date(2021, 4, 15)
+    return table.filter(is_first), table.filter(~is_first)
+
+
 def samples_of(stream, seed=0):
     """Everything that a stream yields, in a form that can be compared."""
     return [(s.index, s.clients, s.sizes.tolist(), s.x.tolist(), s.y.tolist()) for s in stream.iter_steps(seed)]

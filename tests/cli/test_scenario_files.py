@@ -47,9 +47,8 @@ def test_a_file_describes_the_same_scenario_as_python(tmp_path, text):
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.csv.gz", "s.parquet"])
-def test_an_exported_file_runs_as_a_table_with_the_same_scores(cli, name, monkeypatch):
+def test_an_exported_file_runs_as_a_table_with_the_same_scores(cli, name, monkeypatch, blank_figures):
     monkeypatch.setattr("driftfed.api.export._CHUNK_VALUES", 1000)
-    monkeypatch.setattr("driftfed.Results.export", lambda *_: None)
     Path("s.toml").write_text(COMPOSED)
     command = cli("export s.toml", name, "--truth").out.split("Run it with: driftfed ")[1]
     for source, out in ((command, "a"), ("run s.toml", "b")):

@@ -5,36 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pytest
-from support import SITE_SETTINGS, site_files
+from deploy.link import Link, served
+from support import site_files
 
-from driftfed._support.codec import decode
-from driftfed.deploy.server import serve
-from driftfed.deploy.site import answer
 from driftfed.strategies import CFL, IFCA, Auto, FedDrift, State
 
 KINDS = {"auto": Auto, "feddrift:delta=0.3": FedDrift, "ifca": IFCA, "cfl": CFL}
 LAST_STEP = 7  # the label is reversed at west from step 4, and north has no rows at step 2
-
-
-class Link:
-    """Sites in this process, with only bytes between them and the server. A silent site does not answer."""
-
-    def __init__(self, files, is_silent):
-        self.files = files
-        self.is_silent = is_silent
-        self.kept = {}
-
-    def nodes(self):
-        return list(range(len(self.files)))
-
-    def exchange(self, requests):
-        replies = {}
-        for node, request in requests.items():
-            file = self.files[node]
-            verb, _, arguments = decode(request)
-            if not self.is_silent(file.stem, arguments.get("step"), verb):
-                replies[node], self.kept[node] = answer(request, str(file), file.stem, self.kept.get(node))
-        return replies
 
 
 class Watched:
@@ -86,9 +63,8 @@ def files(tmp_path):
 
 
 @pytest.fixture
-def run(files, tmp_path, monkeypatch):
+def run(files, monkeypatch, blank_figures):
     """Serve a strategy to the three sites, and return each step that it completed."""
-    monkeypatch.setattr("driftfed.Results.export", lambda *_: None)
 
     def run(strategy, is_silent, kind=None):
         kind = kind or KINDS[strategy]
@@ -102,15 +78,14 @@ def run(files, tmp_path, monkeypatch):
             return state
 
         monkeypatch.setattr(kind, "step", step)
-        config = {"sites": 3, "quorum": 1, "out": str(tmp_path / "out"), "strategy": strategy, "rounds": 2, "lr": 0.05}
-        serve(Link(files, is_silent), config | SITE_SETTINGS)
+        served(Link(files, is_silent), strategy, quorum=1, lr=0.05)
         return steps
 
     return run
 
 
 def away(sites, steps):
-    return lambda site, step, verb: site in sites and step in steps
+    return lambda site, verb, step: site in sites and step in steps
 
 
 @pytest.mark.parametrize("gap", [[3], [3, 4, 5]], ids=str)
@@ -133,7 +108,7 @@ def test_the_cells_of_a_step_that_every_site_missed_are_owned_and_trained_on(run
 @pytest.mark.parametrize("strategy", KINDS)
 def test_a_site_that_fails_in_the_middle_of_training_loses_no_cell(run, strategy):
     failing_steps = (0, 1, 4)  # auto probes the gradients at step 1, and west drifts at step 4
-    steps = run(strategy, lambda site, step, verb: site == "west" and step in failing_steps and verb == "train")
+    steps = run(strategy, lambda site, verb, step: site == "west" and step in failing_steps and verb == "train")
     assert list(steps[LAST_STEP].owners("west")) == list(range(LAST_STEP + 1))
 
 

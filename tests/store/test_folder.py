@@ -4,24 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import QUICK, SITE_OPTIONS, flip, site_table
+from support import QUICK, SITE_OPTIONS, files_in, first_and_later_rows, flip, site_table
 
-from driftfed import InputError, Results, Stream, compare
+from driftfed import InputError, Results, Stream, compare, update
 from driftfed._support import files
 from driftfed.api.results import outcome_of
 from driftfed.engine import execution
 from driftfed.engine.loop import Loop
+from driftfed.store import folder
 
 SETTINGS = {"strategies": ["feddrift", "window"], "seeds": 2, "workers": 1} | QUICK
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr(Results, "export", lambda *_: None)
-
-
-def listing(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 def test_a_folder_opens_with_the_same_results_even_without_its_private_part(tmp_path):
@@ -36,12 +30,12 @@ def test_a_folder_opens_with_the_same_results_even_without_its_private_part(tmp_
 def test_a_run_is_replaced_only_on_request_and_the_users_files_stay(tmp_path):
     compare(flip(), out=tmp_path, **SETTINGS)
     (tmp_path / "notes.txt").write_text("mine")
-    before = listing(tmp_path)
+    before = files_in(tmp_path)
     with pytest.raises(InputError, match="--overwrite"):
         compare(flip(), "fedavg", out=tmp_path)
     with pytest.raises(InputError, match="diverged"):
         compare(flip(), "fedavg", out=tmp_path, overwrite=True, optimizer="sgd", lr=1e9)
-    assert listing(tmp_path) == before
+    assert files_in(tmp_path) == before
     compare(flip(), "fedavg", seeds=1, out=tmp_path, overwrite=True)
     assert Results.load(tmp_path).summary()["strategy"].to_list() == ["fedavg"]
     assert len(list(tmp_path.glob("states/*"))) == 1
@@ -52,7 +46,7 @@ def test_a_folder_of_other_files_is_never_written_to(tmp_path):
     (tmp_path / "scores.parquet").write_text("mine")
     with pytest.raises(InputError, match="not a run folder"):
         compare(flip(), "fedavg", out=tmp_path, overwrite=True)
-    assert listing(tmp_path) == {Path("scores.parquet"): b"mine"}
+    assert files_in(tmp_path) == {"scores.parquet": b"mine"}
 
 
 @pytest.mark.parametrize("moves", [0, 1, 4, 8])
@@ -121,3 +115,43 @@ def test_a_newer_or_damaged_folder_is_refused(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=cause):
         Results.load(tmp_path)
+
+
+@pytest.fixture
+def updatable(tmp_path):
+    """Store a run of the first rows, and return the later ones."""
+    first, later = first_and_later_rows()
+    compare(Stream.from_table(first, **SITE_OPTIONS), out=tmp_path / "run", **SETTINGS)
+    return later
+
+
+def test_results_that_were_loaded_before_an_update_stay_the_old_ones(tmp_path, updatable):
+    def predictions(results):
+        runs = [(label, seed) for label in SETTINGS["strategies"] for seed in (0, 1)]
+        return np.array([results.predict_proba(updatable, label, seed=seed) for label, seed in runs])
+
+    expected = predictions(Results.load(tmp_path / "run"))
+    untouched = Results.load(tmp_path / "run")
+    updated = update(tmp_path / "run", updatable, workers=1)
+    assert not np.allclose(predictions(updated), expected, atol=0.01)
+    assert np.array_equal(predictions(untouched), expected)
+    with pytest.raises(InputError, match="has been updated since it was loaded"):  # it lacks the old private files
+        untouched.save(tmp_path / "copy")
+    assert not (tmp_path / "copy/run.json").exists()
+
+
+@pytest.mark.parametrize("next_file", ["costs.parquet", "strategy-0-seed-0.safetensors"])
+def test_a_folder_that_is_updated_while_it_is_read_gives_the_new_run(tmp_path, updatable, monkeypatch, next_file):
+    read_file = folder.read_file
+    updates = []
+
+    def update_first(path):
+        if path.name == next_file and not updates:
+            monkeypatch.setattr(folder, "read_file", read_file)
+            updates.append(update(tmp_path / "run", updatable, workers=1))
+        return read_file(path)
+
+    monkeypatch.setattr(folder, "read_file", update_first)
+    loaded = Results.load(tmp_path / "run")
+    assert loaded.scores.equals(updates[0].scores)
+    assert np.array_equal(loaded.predict_proba(updatable), updates[0].predict_proba(updatable))

@@ -1,79 +1,116 @@
-"""Real kills at random moments, and a full disk."""
+"""Real kills and a full disk, at each stage of writing a run folder and its real report."""
 
 import errno
+import json
 import os
 import subprocess
 import sys
 
 import pytest
-from support import QUICK, SITE_OPTIONS, site_table
+from support import QUICK, SITE_OPTIONS, files_in, site_table
 
-from driftfed import InputError, Results, Stream, compare
-from driftfed.api.results import outcome_of
+from driftfed import InputError, Stream, compare
+from driftfed._support.files import current
 
 SETTINGS = {"strategies": ["auto", "feddrift"], "seeds": 1, "workers": 1, "detector": "ddm"} | QUICK
 OPTIONS = SITE_OPTIONS | {"step": "2w"}
-# The libraries are imported and the engine is loaded once. Each victim is a fork, which the timer ends by SIGKILL.
-KILLER = f"""
-import os, random, signal, sys, time
-from driftfed import Results, Stream, compare
-from driftfed.engine import sweep
-Results.export, sweep.CHECKPOINT_SECONDS = lambda *_: None, 0
-random.seed(0)
 
-def victim(out, seconds):
-    ready, told = os.pipe()
+# Each kill comes just before an operation on a file: Python's audit event for it, the file, and how many such pass.
+MOMENTS = {
+    "before the manifest is in place": ("os.rename", "progress/.run.json.*", 0),
+    "in the first run": ("os.rename", "progress/.run-0.*", 6),
+    "in the second run": ("open", "progress/.run-1.*", 9),
+    "in the writing of the report": ("open", ".staged/figures/*", 3),
+    "before the commit": ("os.rename", ".staged", 0),
+    "in the moving of the report": ("os.rename", ".committed/figures/*", 3),
+    "in the moving of the tables": ("os.rename", ".committed/tables/*", 1),
+    "in the deleting of checkpoints": ("os.remove", "progress/*.safetensors", 1),
+}
+# Each victim is a fork, so that the libraries are imported only once.
+KILLER = """
+import fnmatch, json, os, signal, sys
+import driftfed.report.page, river.drift
+from driftfed import Stream, compare
+from driftfed.engine import execution
+
+execution.CHECKPOINT_SECONDS = 0
+moments, options, settings = json.loads(sys.argv[1])
+for out, (fatal_event, pattern, passes) in moments.items():
     if not (child := os.fork()):
-        compare(stream := Stream.from_table("t.csv", **{OPTIONS}), "fedavg", seeds=1, detector="ddm")
-        os.write(told, b"!")
-        compare(stream, out=out, **{SETTINGS})
-        os._exit(0)
-    os.close(told), os.read(ready, 1)
-    start = time.monotonic()
-    if seconds is not None:
-        time.sleep(seconds), os.kill(child, signal.SIGKILL)
-    return os.WIFSIGNALED(os.waitpid(child, 0)[1]), time.monotonic() - start
+        def kill_at_the_moment(event, arguments):
+            global passes
+            if event == fatal_event and fnmatch.fnmatch(str(arguments[0]), f"{out}/{pattern}"):
+                if not passes:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                passes -= 1
 
-whole, kills = min(victim(f"whole-{{n}}", None)[1] for n in range(2)), 0
-for attempt in range(200):
-    if kills < 20 and victim(f"killed-{{attempt}}", random.uniform(0, whole))[0]:
-        kills += print(f"killed-{{attempt}}", flush=True) or 1
+        sys.addaudithook(kill_at_the_moment)
+        compare(Stream.from_table("t.csv", **options), out=out, **settings)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL, f"There was no kill {out}."
 """
 
 
-@pytest.fixture
-def stream(tmp_path, monkeypatch):
-    monkeypatch.setattr(Results, "export", lambda *_: None)
-    site_table().write_csv(tmp_path / "t.csv")
-    return Stream.from_table(tmp_path / "t.csv", **OPTIONS)
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kills")
+    site_table().write_csv(folder / "t.csv")
+    return folder
 
 
-def assert_resumes(stream, folder, expected):
-    resumed = outcome_of(compare(stream, out=folder, resume=True, **SETTINGS)).tables
-    assert all(table.equals(outcome_of(expected).tables[name]) for name, table in resumed.items())
+@pytest.fixture(scope="module")
+def stream(home):
+    return Stream.from_table(home / "t.csv", **OPTIONS)
+
+
+@pytest.fixture(scope="module")
+def whole(home, stream):
+    """The files of a run that nothing interrupted."""
+    compare(stream, out=home / "whole", **SETTINGS)
+    files = files_in(home / "whole")
+    assert files["report.html"].rstrip().endswith(b"</html>")
+    assert files["figures/alarm-map.png"].startswith(b"\x89PNG")
+    assert files["figures/alarm-map.pdf"].rstrip().endswith(b"%%EOF")
+    return files
+
+
+@pytest.fixture(scope="module")
+def killed(home):
+    """The folder that holds a killed run for each moment."""
+    arguments = json.dumps([MOMENTS, OPTIONS, SETTINGS])
+    done = subprocess.run([sys.executable, "-c", KILLER, arguments], cwd=home, capture_output=True, timeout=500)
+    assert done.returncode == 0, done.stderr.decode()
+    return home
+
+
+def assert_resumes(stream, folder, whole):
+    if current(folder, "run.json").exists():  # then the run is finished, even before it is resumed
+        assert [name for name in whole if current(folder, name).read_bytes() != whole[name]] == []
+    else:
+        assert not (folder / "report.html").exists()
+    compare(stream, out=folder, resume=True, **SETTINGS)
+    resumed = files_in(folder)
+    assert resumed.keys() == whole.keys()
+    assert [name for name in whole if resumed[name] != whole[name]] == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_twenty_kills_each_resume_to_the_same_scores(stream, tmp_path):
-    expected = compare(stream, **SETTINGS)
-    done = subprocess.run([sys.executable, "-c", KILLER], cwd=tmp_path, capture_output=True, text=True, timeout=500)
-    folders = done.stdout.split()
-    assert len(folders) == 20, done.stderr
-    assert sum(any((tmp_path / folder).glob("progress/*.safetensors")) for folder in folders) >= 5
-    for folder in folders:
-        assert_resumes(stream, tmp_path / folder, expected)
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_killed_run_resumes_to_the_same_files(stream, whole, killed, moment):
+    assert_resumes(stream, killed / moment, whole)
 
 
-@pytest.mark.parametrize("room", [0, 2, 6, 15])
-def test_a_full_disk_is_named_and_the_run_resumes(stream, tmp_path, monkeypatch, room):
-    files = iter(range(room))
-
-    def fsync(_):
-        if next(files, None) is None:
+@pytest.mark.parametrize(
+    "last_file", ["progress/.run.json.*", "progress/.run-1.*", ".staged/figures/alarm-map.png", ".staged/run.json"]
+)
+def test_a_full_disk_is_named_and_the_run_resumes_to_the_same_files(stream, whole, tmp_path, monkeypatch, last_file):
+    def fsync(descriptor):
+        if any((tmp_path / "run").glob(last_file)):
+            os.ftruncate(descriptor, 10)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         with pytest.raises(InputError, match="No space left"):
             compare(stream, out=tmp_path / "run", **SETTINGS)
-    assert_resumes(stream, tmp_path / "run", compare(stream, **SETTINGS))
+    assert_resumes(stream, tmp_path / "run", whole)

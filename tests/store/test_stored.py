@@ -12,10 +12,13 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from driftfed import Results, strategies, update
+from driftfed import InputError, Results, compare, strategies, update
+from driftfed.strategies.catalogue import CATALOGUE, CLASSES_BY_ID
 
 STORED = Path(__file__).parents[1] / "stored"
 EXAMPLES = sorted(path.parent for path in STORED.glob("format-*/*/predictions.parquet"))
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 def name_of(example):
@@ -91,3 +94,50 @@ def test_an_update_gives_the_scores_and_decisions_of_the_code_that_wrote_the_fol
     # The counts are exact. The last digits of a sum of logarithms may depend on the processor.
     assert_frame_equal(updated.scores, pl.read_parquet(example / "updated-scores.parquet"), rel_tol=1e-6)
     assert updated.events.drop("evidence").equals(pl.read_parquet(example / "updated-events.parquet").drop("evidence"))
+
+
+@pytest.mark.parametrize("name", ["write:Alternating", "code/write.py:Alternating"])
+def test_a_users_strategy_with_a_tuple_setting_is_updated_by_its_name(cli, own_module, name):
+    example = STORED / "format-1/own-strategy"
+    own_module("code/write.py" if "/" in name else "write.py", (STORED / "write.py").read_text())
+    shutil.copytree(example / "run", "run")
+    answer = cli("update run", example / "later.parquet", "--strategy", name)
+    assert answer.status == 0, answer.err
+    assert_frame_equal(Results.load("run").scores, pl.read_parquet(example / "updated-scores.parquet"), rel_tol=1e-6)
+
+
+def test_an_instance_with_other_settings_does_not_stand_in_for_the_stored_strategy(first_example, own_strategy):
+    example = first_example / "own-strategy"
+    with pytest.raises(InputError, match="pass it again"):
+        update(example / "run", example / "later.parquet", strategies=[own_strategy((1, 3))])
+
+
+def test_every_built_in_strategy_class_has_one_id_and_those_that_are_stored_stay():
+    exported = {getattr(strategies, name) for name in strategies.__all__} - {strategies.State, strategies.Strategy}
+    assert exported | {entry.kind for entry in CATALOGUE.values()} == set(CLASSES_BY_ID.values())
+    assert len(set(CLASSES_BY_ID.values())) == len(CLASSES_BY_ID)
+    stored_ids = {
+        *("adaptive-fedavg", "aue", "auto", "cfl", "decay", "driftsurf", "fedadam", "fedavg", "feddrift", "fednova"),
+        *("fedprox", "fl-hc", "flash", "gmcfl", "ifca", "k-means", "kue", "lg-fedavg", "local", "oracle", "reset"),
+        *("stream-weights", "window"),
+    }
+    for class_id in stored_ids:
+        assert CLASSES_BY_ID[class_id].__name__.lower() == class_id.replace("-", "")
+
+
+@pytest.mark.parametrize("is_written_again", [False, True], ids=["format 1", "present format"])
+def test_moving_the_classes_breaks_neither_an_update_nor_autos_decision_log(
+    first_example, monkeypatch, is_written_again
+):
+    run = first_example / "run"
+    if is_written_again:
+        run = first_example / "again"
+        Results.load(first_example / "run").save(run)
+    expected = update(shutil.copytree(run, first_example / "unmoved"), first_example / "later.csv")
+    (run / "report.html").unlink(missing_ok=True)
+    for kind in CLASSES_BY_ID.values():
+        monkeypatch.setattr(kind, "__module__", "driftfed.elsewhere")
+    assert update(run, first_example / "later.csv").scores.equals(expected.scores)
+    assert "the client west follows a different concept" in (run / "report.html").read_text()
+    again = compare("sine-2", "auto", seeds=1, rounds=10).report(first_example / "new.html")
+    assert "follow a different concept" in again.read_text()

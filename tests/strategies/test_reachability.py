@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pytest
-from deploy.test_server import Link, served
+from deploy.link import Link, served
 from support import site_table
 
 from driftfed import Results
@@ -39,23 +39,15 @@ def table():
 
 
 @pytest.fixture
-def run(table, tmp_path):
+def run(table, tmp_path, blank_figures):
     for (site,), rows in table.partition_by("site", as_dict=True, include_key=False).items():
         rows.write_csv(tmp_path / f"{site}.csv")
 
     def run(strategy):
-        dropped = set()
-
-        def drop(site, verb, arguments, reply):
-            request = (site, verb, arguments.get("step"))
-            if request not in UNANSWERED:
-                return reply
-            dropped.add(request)
-            return None
-
-        link = Link(sorted(tmp_path.glob("*.csv")), drop)
+        files = sorted(tmp_path.glob("*.csv"))
+        link = Link(files, tamper=lambda request, reply: None if request in UNANSWERED else reply)
         results = served(link, strategy, quorum=1, model="mlp:8", lr=0.05, epochs=3, batch=8)
-        assert dropped == UNANSWERED
+        assert set(link.requests) >= UNANSWERED
         stored = decode((tmp_path / "out/states/strategy-0-seed-0.safetensors").read_bytes())
         return Finished(results, stored["state"], stored["clients"])
 
