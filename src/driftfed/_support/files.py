@@ -2,19 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from driftfed.errors import InputError
+from driftfed.errors import DataWarning, InputError
 
 Place = str | os.PathLike[str]
 
 LOCK = ".lock"
 STAGED = ".staged"  # This subfolder holds files that are still being written.
 COMMITTED = ".committed"  # It takes this name once they are complete, until they are moved into place.
+_PROBE = ".probe"  # This empty file tests whether others could be moved into a subfolder.
 
 
 @contextmanager
@@ -49,17 +51,39 @@ def write_file(path: Path, content: bytes) -> None:
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
     """Replace several files of a locked folder, all or none.
 
-    They are written aside, and one rename commits them. If moving them into place is cut short, `current`
-    still finds them, and the next `locked` finishes the move.
+    They are written aside, and one rename commits them, so an error means that nothing has changed. If moving them
+    into place is cut short, `current` still finds them, and the next `locked` finishes the move.
     """
     with explained(folder):
         try:
             for name, content in files.items():
                 _write_through(folder / STAGED / name, content)
+            _check_targets(folder, files)
             (folder / STAGED).rename(folder / COMMITTED)
         finally:
             shutil.rmtree(folder / STAGED, ignore_errors=True)
+    try:
         _settle(folder)
+    except OSError as error:
+        note = (
+            f"Everything is saved, but some files are still in {folder / COMMITTED}: {error.strerror or error}. "
+            "The next command that writes to the folder moves them into place."
+        )
+        warnings.warn(note, DataWarning, stacklevel=2)
+
+
+def _check_targets(folder: Path, names: Iterable[str]) -> None:
+    """Refuse staged files that could not be moved into place."""
+    targets = [folder / name for name in names]
+    subfolders = {target.parent for target in targets} - {folder}
+    for subfolder in sorted(filter(os.path.lexists, subfolders)):
+        with explained(subfolder):
+            probe = folder / STAGED / _PROBE
+            probe.touch()
+            probe.replace(subfolder / _PROBE).unlink()
+    for target in targets:
+        if target.is_dir():
+            raise InputError(f"Cannot write to {target}: it is a folder.")
 
 
 def contents(folder: Path) -> list[str]:

@@ -25,8 +25,8 @@ def _report_files(outcome: Outcome, metric: str | None) -> dict[str, bytes]:
 
 def _delete_stale(target: Path, report: Mapping[str, bytes]) -> None:
     for name in _OPTIONAL_FILES:
-        if name not in report:
-            (target / name).unlink(missing_ok=True)
+        if name not in report and (target / name).is_file():
+            (target / name).unlink()
 
 
 def write_report(target: Path, outcome: Outcome, metric: str | None = None) -> None:
