@@ -11,6 +11,8 @@ from driftfed._support.user_code import temporary_search_path
 from driftfed.cli import catalogue, diagnose, export, flower, predict, report, reproduce, run, stress, update
 from driftfed.errors import DataWarning, InputError
 
+_OUT_OF_MEMORY = "driftfed ran out of memory. Shrink --model, lower --memory or --workers, or use less data."
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("demo")(run.demo)
 app.command("diagnose")(diagnose.diagnose)
@@ -53,4 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="driftfed")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)
+        except MemoryError:
+            print(f"Error: {_OUT_OF_MEMORY}", file=sys.stderr)
             sys.exit(2)
