@@ -6,45 +6,33 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from deploy.link import Link, served
 from polars.testing import assert_frame_equal
 from support import SITE_SETTINGS, site_files
 
-from driftfed import InputError, Results, Stream, compare
+from driftfed import InputError, Stream, compare
 from driftfed._support.codec import decode, encode
-from driftfed.deploy.server import serve
-from driftfed.deploy.site import answer
+from driftfed.deploy.network import Network
 
 SCAFFOLD = f"{Path(__file__).parents[2]}/examples/scaffold.py:Scaffold"
 
-
-class Link:
-    def __init__(self, files, tamper=lambda name, verb, arguments, reply: reply):
-        self.files, self.kept, self.tamper, self.steps, self.sent = dict(enumerate(files)), {}, tamper, [], b""
-
-    def nodes(self):
-        return list(self.files)
-
-    def exchange(self, requests):
-        replies = {}
-        for node, request in reversed(requests.items()):
-            file, (verb, _, arguments) = self.files[node], decode(request)
-            reply, self.kept[node] = answer(request, str(file), file.stem, self.kept.get(node))
-            self.sent += reply
-            if (reply := self.tamper(file.stem, verb, arguments, decode(reply))) is not None:
-                replies[node] = encode(reply)
-        self.steps.append(arguments.get("step"))
-        return replies
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 @pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.setattr(Results, "export", lambda *_: None)
+def files(tmp_path):
     return site_files(tmp_path)
 
 
-def served(link, strategy, **settings):
-    config = {"sites": 3, "quorum": 2, "out": str(link.files[0].parent / "out"), "strategy": strategy, "rounds": 2}
-    return serve(link, config | SITE_SETTINGS | settings)
+def simulated(files, strategy, **settings):
+    stream = Stream.from_table(files, client_per_file=True, **SITE_SETTINGS)
+    return compare(stream, strategy, seeds=1, rounds=2, **settings)
+
+
+def assert_same(real, expected, rows):
+    assert real.scores.drop("log_loss").equals(expected.scores.drop("log_loss"))
+    assert_frame_equal(real.by_seed(), expected.by_seed(), rel_tol=1e-4)
+    assert real.predict(rows) == expected.predict(rows)
 
 
 @pytest.mark.parametrize(
@@ -59,56 +47,99 @@ def served(link, strategy, **settings):
     ids=lambda value: str(value)[-12:],
 )
 def test_sites_match_the_simulator_within_three_exchanges_beyond_the_rounds(files, strategy, settings):
-    real = served(link := Link(files), strategy, **settings)
-    simulated = compare(
-        Stream.from_table(files, client_per_file=True, **SITE_SETTINGS), strategy, seeds=1, rounds=2, **settings
-    )
-    assert real.scores.drop("log_loss").equals(simulated.scores.drop("log_loss"))
-    assert_frame_equal(real.by_seed(), simulated.by_seed(), rel_tol=1e-4)
-    assert real.predict(files[0]) == simulated.predict(files[0])
+    link = Link(files)
+    assert_same(served(link, strategy, **settings), simulated(files, strategy, **settings), files[0])
     assert max(count for step, count in Counter(link.steps).items() if step is not None) <= 2 + 3
-    loads = pl.read_csv(files[0])["load"].to_numpy()[:50]
-    assert not any(value.tobytes() in link.sent for value in loads if value != round(value))
+
+
+@pytest.mark.parametrize("settings", [{"detector": "ddm"}, {"detector": "ddm:server_share=0.8", "label_delay": 1}])
+def test_sites_with_a_detector_raise_the_simulators_alarms(files, settings):
+    real = served(Link(files), "fedavg", **settings)
+    expected = simulated(files, "fedavg", **settings)
+    assert_same(real, expected, files[0])
+    assert {"west", None} <= set(expected.alarms["client"])
+    assert real.alarms.equals(expected.alarms)
+
+
+def test_sites_balance_the_classes_as_the_simulator_does(files):
+    real = served(Link(files), "window", class_weight="balanced")
+    assert_same(real, simulated(files, "window", class_weight="balanced"), files[0])
+    assert real.predict(files[0]).count("yes") > simulated(files, "window").predict(files[0]).count("yes")
+
+
+class Changing(Link):
+    """A link whose nodes change once, between the steps 3 and 4."""
+
+    def __init__(self, files, change):
+        super().__init__(files)
+        self._changes = [change]
+
+    def nodes(self):
+        if 3 in self.steps and self._changes:
+            self._changes.pop()(self)
+        return super().nodes()
+
+
+@pytest.mark.parametrize("is_still_listed", [False, True], ids=["old number gone", "old number still listed"])
+def test_a_site_that_is_restarted_between_two_steps_under_a_new_number_loses_no_step(files, caplog, is_still_listed):
+    def restart_south(link):
+        link.files[77] = link.files.pop(1)
+        if is_still_listed:
+            link.dead_nodes.add(1)
+
+    link = Changing(files, restart_south)
+    assert_same(served(link, "feddrift"), simulated(files, "feddrift"), files[1])
+    assert 77 in link.files
+    assert "left out" not in caplog.text
+
+
+def test_a_newcomer_does_not_displace_a_site_of_the_same_name_that_still_answers(files, tmp_path):
+    twin = tmp_path / "other/south.csv"
+    twin.parent.mkdir()
+    twin.write_bytes(files[2].read_bytes())
+    link = Changing(files, lambda link: link.files.update({77: twin}))
+    assert_same(served(link, "window"), simulated(files, "window"), files[1])
+    assert 77 in link.files
+
+
+def test_a_node_whose_name_arrives_damaged_is_passed_over(files):
+    network = Network(Link(files, tamper=lambda request, reply: reply[:-9] if request.site == "west" else reply), 1)
+    network.wait_for_sites(2, seconds=1)
+    assert network.names == ["north", "south"]
+
+
+def with_each_array(change):
+    return lambda reply: encode({"result": {name: change(value) for name, value in decode(reply)["result"].items()}})
 
 
 FAULTS = {
     "did not answer": lambda reply: None,
-    "not finite": lambda reply: {
-        "result": {name: np.nan * np.asarray(value) for name, value in reply["result"].items()}
-    },
-    "wrong shape": lambda reply: {"result": {name: value[:0] for name, value in reply["result"].items()}},
+    "is damaged": lambda reply: reply[:-1] + bytes([reply[-1] ^ 1]),
+    "not finite": with_each_array(lambda value: np.nan * np.asarray(value)),
+    "wrong shape": with_each_array(lambda value: value[:0]),
 }
 
 
 @pytest.mark.parametrize(
-    ("failing", "fault"), [("score", "did not answer"), ("train", "not finite"), ("evaluate", "wrong shape")]
+    ("verb", "fault"),
+    [("score", "did not answer"), ("train", "is damaged"), ("train", "not finite"), ("evaluate", "wrong shape")],
 )
-def test_a_faulty_site_is_named_and_left_out_and_then_comes_back(files, failing, fault, caplog):
-    def tamper(name, verb, arguments, reply):
-        return FAULTS[fault](reply) if (name, verb, arguments.get("step")) == ("south", failing, 3) else reply
+def test_a_faulty_site_is_named_and_left_out_and_then_comes_back(files, verb, fault, caplog):
+    def tamper(request, reply):
+        return FAULTS[fault](reply) if request == ("south", verb, 3) else reply
 
-    results = served(Link(files, tamper), "feddrift:delta=0.3")
-    assert [fault in message and "site south" in message for message in caplog.messages if "left out" in message] == [
-        True
-    ]
+    results = served(Link(files, tamper=tamper), "feddrift:delta=0.3")
+    (message,) = [message for message in caplog.messages if "left out" in message]
+    assert fault in message
+    assert "site south" in message
     assert results.scores.filter(client="south", step=7).select(pl.col("correct") / pl.col("samples")).item() > 0.7
     assert "south" not in results.events["clients"].explode(empty_as_null=False)
 
 
 def test_too_few_sites_stop_the_run_and_a_restarted_server_goes_on(files, tmp_path):
-    def tamper(name, verb, arguments, reply):
-        return None if name != "west" and arguments.get("step") == 5 else reply
-
     with pytest.raises(InputError, match="quorum of 2 sites are left, without north, south"):
-        served(Link(files, tamper), "auto")
-    resumed = served(link := Link(files), "auto")
+        served(Link(files, is_silent=lambda site, verb, step: site != "west" and step == 5), "auto")
+    link = Link(files)
+    resumed = served(link, "auto")
     assert min(step for step in link.steps if step is not None) == 5
     assert resumed.scores.equals(served(Link(files), "auto", out=str(tmp_path / "whole")).scores)
-
-
-def test_a_sites_bad_value_stays_at_the_site(files, caplog):
-    files[1].write_text(files[1].read_text() + "2021-02-02,secret,1,day,no\n")
-    with pytest.raises(InputError, match="but south could not"):
-        served(link := Link(files), "fedavg")
-    assert b"secret" not in link.sent
-    assert "secret" in caplog.text

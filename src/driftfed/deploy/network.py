@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -70,6 +71,7 @@ class Network:
         self._link = link
         self._quorum = quorum
         self._nodes: dict[str, int] = {}  # the node's number, by the site's name
+        self._last_connected: set[int] = set()
 
     def wait_for_sites(self, count: int, seconds: float) -> None:
         """Wait until so many sites have given their names."""
@@ -90,9 +92,13 @@ class Network:
         """Give every site that is connected another chance, under its new number if it was restarted."""
         connected = set(self._link.nodes())
         missing = self.unreachable | {name for name, node in self._nodes.items() if node not in connected}
-        if missing:
-            self._nodes.update((name, node) for name, node in self._new_nodes() if name in missing)
+        if missing or connected - self._last_connected:
+            for name, node in self._new_nodes():
+                # A transport may go on listing the old number of a restarted site for a while.
+                if name in missing or (name in self._nodes and not self._names_of({self._nodes[name]})):
+                    self._nodes[name] = node
             connected = set(self._link.nodes())
+        self._last_connected = connected
         self.unreachable = {name for name, node in self._nodes.items() if node not in connected}
         for name in sorted(self.unreachable):
             log.warning("The site %s is left out of this step: it is not connected.", name)
@@ -126,7 +132,14 @@ class Network:
         return results
 
     def _new_nodes(self) -> list[tuple[str, int]]:
-        """Ask the nodes that are not known yet for their names, and return each name with its node."""
-        unknown = set(self._link.nodes()) - set(self._nodes.values())
-        replies = self._link.exchange(dict.fromkeys(unknown, encode(("name", {}, {})))) if unknown else {}
-        return [(str(decode(reply).get("result")), node) for node, reply in sorted(replies.items())]
+        """Return the name and the number of each node that is not known yet."""
+        return self._names_of(set(self._link.nodes()) - set(self._nodes.values()))
+
+    def _names_of(self, nodes: set[int]) -> list[tuple[str, int]]:
+        """Ask these nodes for their names, and return each name that arrives with its node."""
+        replies = self._link.exchange(dict.fromkeys(nodes, encode(("name", {}, {})))) if nodes else {}
+        named = []
+        for node, reply in sorted(replies.items()):
+            with suppress(_SiteError):
+                named.append((str(_result_of(reply, {})), node))
+        return named

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from driftfed._support.user_code import temporary_search_path
 from driftfed.api.planning import Plan, plan
 from driftfed.api.results import Results
 from driftfed.api.saving import save_with_report, write_report
@@ -17,6 +18,7 @@ from driftfed.store.claims import claimed
 from driftfed.store.outcome import Outcome, gather
 
 
+@temporary_search_path()
 def serve(link: Link, config: Mapping[str, Any]) -> Results:
     """Run one strategy over the sites, going on from whatever the run folder holds."""
     server, table, training = read_settings(config)
