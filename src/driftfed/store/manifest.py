@@ -50,7 +50,7 @@ class Manifest(Stored):
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"{source} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{source} is damaged, or was not written by driftfed ({error!r}).") from None
         if missing := next(_missing_keys(manifest), None):
             raise InputError(f"{source} is damaged: it lacks {missing}.")

@@ -54,9 +54,18 @@ def stored_strategy(spec: StrategySpec, given: Iterable[Strategy | str]) -> Stra
         if match := _matching(spec, strategy):
             return match
     if spec.kind in CLASSES_BY_ID:
+        kind = CLASSES_BY_ID[spec.kind]
+        _check_complete(spec, kind)
         with suppress(ForbiddenCodeError), user_code_forbidden():
-            return build(CLASSES_BY_ID[spec.kind], spec.settings, spec.label)
+            return build(kind, spec.settings, spec.label)
     raise InputError(f"The strategy {spec.label} is your own code. To let it run, pass it again as --strategy.")
+
+
+def _check_complete(spec: StrategySpec, kind: type[Strategy]) -> None:
+    """Refuse a built-in strategy that lacks a setting. Every one is always stored, so none may take its default."""
+    for field in dataclasses.fields(kind):
+        if field.repr and field.name not in spec.settings:
+            raise InputError(f"run.json is damaged: the strategy {spec.label} lacks its setting {field.name!r}.")
 
 
 def _matching(spec: StrategySpec, given: Strategy | str) -> Strategy | None:
