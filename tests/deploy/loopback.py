@@ -92,12 +92,19 @@ def wait_for_ray(process, log):
     assert process.poll() is None, Path(log).read_text()
 
 
-def ray(command):
+RAY_START = f"ray start --block --num-cpus 1 --node-ip-address 127.0.0.1 --object-store-memory {10**8}"
+
+
+def start_ray_head():
     os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    shared = f"ray start --block --num-cpus 1 --node-ip-address 127.0.0.1 --object-store-memory {10**8}"
-    head = start("head", f"{shared} --head --port 6379 --include-dashboard false --disable-usage-stats")
+    head = start("head", f"{RAY_START} --head --port 6379 --include-dashboard false --disable-usage-stats")
     wait_for_ray(head, "head.log")
-    node = start("node", f"{shared} --address 127.0.0.1:6379")
+    return head
+
+
+def ray(command):
+    start_ray_head()
+    node = start("node", f"{RAY_START} --address 127.0.0.1:6379")
     wait_for_ray(node, "node.log")
     job = start("job", f"driftfed {command} --ray 127.0.0.1:6379 --out spread")
     wait_for(lambda: len(list(Path("spread").glob("progress/*.safetensors"))) >= 3 or job.poll() is not None)
@@ -106,8 +113,25 @@ def ray(command):
     assert job.wait(600) == 0, Path("job.log").read_text()
 
 
+def ray_failures(command):
+    """Run the command on a cluster, then kill that and run it again. Write down how each attempt ended."""
+    endings = {}
+
+    def attempt(name, address, seconds):
+        status = start(name, f"driftfed {command} --ray {address} --out {name}").wait(seconds)
+        endings[name] = [status, Path(f"{name}.log").read_text()]
+
+    head = start_ray_head()
+    attempt("alive", "auto", 300)
+    kill(head)
+    wait_for(lambda: not listening(6379), 60)
+    attempt("dead", "127.0.0.1:6379", 40)
+    attempt("stale", "auto", 40)
+    Path("endings.json").write_text(json.dumps(endings))
+
+
 if __name__ == "__main__":
     prepare()
     # Ray notes its cluster's address there for later programs, and its sockets need a short path.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as os.environ["RAY_TMPDIR"]:
-        {"flower": flower, "ray": ray}[sys.argv[1]](*json.loads(sys.argv[2]))
+        {"flower": flower, "ray": ray, "ray failures": ray_failures}[sys.argv[1]](*json.loads(sys.argv[2]))

@@ -61,3 +61,25 @@ def test_two_ray_nodes_give_the_local_table_though_one_is_killed(tmp_path):
     local = compare("sine-2", ["feddrift", "window"], seeds=6, rounds=60)
     on_loopback(tmp_path, "ray", "run sine-2 --strategy feddrift --strategy window --seeds 6 --rounds 60")
     assert Results.load(tmp_path / "spread").scores.equals(local.scores)
+
+
+DYING = """
+import os
+from driftfed.strategies import Window
+
+class Dying(Window):
+    def init(self, federation):
+        os._exit(1)
+"""
+
+
+def test_a_ray_worker_that_keeps_dying_and_a_cluster_that_is_gone_each_give_one_message(tmp_path):
+    (tmp_path / "mine.py").write_text(DYING)
+    on_loopback(tmp_path, "ray failures", "run sine-2 --strategy mine:Dying --seeds 1")
+    endings = json.loads((tmp_path / "endings.json").read_text())
+    unreachable = "Cannot reach a Ray cluster at 127.0.0.1:6379"
+    for name, cause in {"alive": "worker kept dying", "dead": unreachable, "stale": unreachable}.items():
+        status, output = endings[name]
+        assert (status, "Traceback" in output) == (2, False), output
+        (message,) = [line for line in output.splitlines() if line.startswith("Error: ")]
+        assert cause in message

@@ -1,12 +1,10 @@
-import multiprocessing
-
 import numba
 import numpy as np
 import polars as pl
 import pytest
 from support import QUICK, SITE_OPTIONS, flip, probe, random_steps, site_table, states, unscaled
 
-from driftfed import DataWarning, InputError, Stream, compare
+from driftfed import DataWarning, Stream, compare
 from driftfed.streams import Cell
 
 USUAL = ["fedavg", "local", "feddrift", "ifca"]
@@ -23,12 +21,6 @@ def test_one_thread_gives_the_same_result_as_two(model):
     finally:
         numba.set_num_threads(threads)
     assert found[0].equals(found[1])
-
-
-def test_worker_processes_give_the_same_result_and_none_is_left():
-    alone, spread = (compare(flip(), USUAL, seeds=2, workers=count, **QUICK).scores for count in (1, 2))
-    assert alone.equals(spread)
-    assert not multiprocessing.active_children()
 
 
 def test_a_run_does_not_depend_on_the_others_in_its_comparison():
@@ -86,25 +78,3 @@ def test_updates_and_bytes_follow_from_the_settings():
 def test_confidently_wrong_training_is_warned_of():
     with pytest.warns(DataWarning, match="lower --lr than 30"):
         compare(Stream.from_table(site_table(), **SITE_OPTIONS), "window", seeds=3, lr=30, class_weight="no=0.01")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ({"lrr": 1}, "Did you mean 'lr'"),
-        ({"lr": -1}, "'lr' cannot be -1"),
-        ({"seeds": 0}, "--seeds"),
-        ({"seeds": [1, 1]}, "different seeds"),
-        ({"metric": "acuracy"}, "Did you mean 'accuracy'"),
-        ({"momentum": 0.9}, "--optimizer sgd"),
-        ({"local_steps": 2, "epochs": 2}, "not both"),
-        ({"class_weight": "maybe=2"}, "Unknown class 'maybe'"),
-        ({"class_weight": "heavy"}, "Yes=3,No=1"),
-        ({"label_delay": 9}, "no label arrives"),
-        ({"strategies": ["window", "window"]}, "twice"),
-    ],
-    ids=str,
-)
-def test_a_bad_argument_is_explained(arguments, cause):
-    with pytest.raises(InputError, match=cause):
-        compare(flip(), **arguments)

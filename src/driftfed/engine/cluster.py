@@ -2,6 +2,8 @@
 
 import os
 import socket
+import sys
+import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -40,6 +42,18 @@ def execute_on_ray(
     return [done[position] for position in range(len(runs))]
 
 
+def _address_behind_auto() -> str | None:
+    """Return the address that Ray takes ``auto`` for: ``RAY_ADDRESS``, or else the one that ``ray start`` noted.
+
+    That note outlives a cluster that was killed.
+    """
+    if ":" in os.environ.get("RAY_ADDRESS", ""):
+        return os.environ["RAY_ADDRESS"]
+    usual_folder = "/tmp" if sys.platform == "darwin" else tempfile.gettempdir()
+    note = Path(os.environ.get("RAY_TMPDIR", usual_folder), "ray", "ray_current_cluster")
+    return note.read_text().strip() if note.is_file() else None
+
+
 def _check_listening(address: str) -> None:
     """Refuse an address at which nothing listens. Ray itself would go on trying it for minutes."""
     try:
@@ -66,8 +80,9 @@ def _connected(address: str) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    if address != "auto":
-        _check_listening(address)
+    known_address = _address_behind_auto() if address == "auto" else address
+    if known_address:
+        _check_listening(known_address)
     try:
         ray.init(address, log_to_driver=False, logging_level="ERROR")
     except (ConnectionError, RuntimeError, ValueError) as error:

@@ -17,7 +17,7 @@ import numba
 
 from driftfed.engine.execution import Progress, execute
 from driftfed.engine.run import Checkpoint, Run
-from driftfed.errors import DataWarning
+from driftfed.errors import DataWarning, InputError
 
 _MOST_BYTES = 2 * 2**30  # that all workers' copies of the streams may take, unless the user set their number
 _THREAD_LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
@@ -64,6 +64,11 @@ def execute_in_processes(
         try:
             futures = [executor.submit(_execute_in_worker, position) for position in range(len(runs))]
             return _await_all(futures, progress_queue, progress)
+        except loky.process_executor.TerminatedWorkerError:
+            raise InputError(
+                "A worker process died. A lack of memory is the usual cause, so try --workers 1. Finished runs are "
+                "kept in --out, and --resume goes on from them."
+            ) from None
         finally:
             executor.shutdown(kill_workers=True)
 
