@@ -22,28 +22,21 @@ from driftfed.streams.readers.files import decode
 MAX_FILE_BYTES = 10_000_000
 MAX_STRATEGIES = 1_000
 _TABLE_KEYS = tuple(TableOptions.model_fields | ImageOptions.model_fields)
-_KEYS: tuple[str, ...] = (
-    "source",
-    "scenario",
-    "data",
-    "strategies",
-    "model",
-    "seeds",
-    "metric",
-    "detector",
-    "device",
-    "out",
-    "workers",
-    "ray",
+_KEYS = (
+    *("source", "scenario", "data"),
+    *("strategies", "model", "seeds", "metric", "detector", "device", "out", "workers", "ray"),
+    *_TABLE_KEYS,
+    *Training.model_fields,
 )
-_KEYS += (*_TABLE_KEYS, *Training.model_fields)
-_TEXT_KEYS = ("metric", "detector", "device", "out", "data")
+_SYNONYMS = {"strategy": "strategies"}
+_TEXT_KEYS = ("source", "metric", "detector", "device", "out", "data")
+_FOLDER_KEYS = ("out", "data")
 # An option on the command line displaces the file's others of its group.
-_RIVALS = (("client", "clients", "client_per_file"), ("local_steps", "epochs"))
+_EXCLUSIVE_GROUPS = ({"client", "clients", "client_per_file"}, {"local_steps", "epochs"})
 
 
 def _expanded(entry: Any) -> list[str]:
-    """A strategy's spec or, from a table with lists in it, one for each combination of settings.
+    """Return a strategy's spec or, from a table with lists in it, one for each combination of settings.
 
     >>> _expanded({"name": "feddrift", "delta": [0.1, 0.2], "window": 1})
     ['feddrift:delta=0.1,window=1', 'feddrift:delta=0.2,window=1']
@@ -55,7 +48,7 @@ def _expanded(entry: Any) -> list[str]:
             f'Each of the strategies is a name, or a table such as {{name = "window", steps = [1, 2]}}, not {entry!r}.'
         )
     name, fixed = parse_spec(entry["name"])
-    grid = {key: value if isinstance(value, list) else [value] for key, value in entry.items() if key != "name"}
+    grid = {key: _as_list(value) for key, value in entry.items() if key != "name"}
     combinations = list(itertools.islice(itertools.product(*grid.values()), MAX_STRATEGIES + 1))
     if not 1 <= len(combinations) <= MAX_STRATEGIES:
         raise InputError(f"The grid for {name} must give 1 to {MAX_STRATEGIES:,} strategies.")
@@ -67,6 +60,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    """Return a TOML file's content, or raise an `InputError` that says why it cannot be read."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than the {MAX_FILE_BYTES // 10**6} MB that an experiment file may be.")
@@ -77,35 +71,46 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def read_experiment(path: Path) -> dict[str, Any]:
-    """The options in a TOML file. Its paths are relative to its own folder."""
+def _check_value(path: Path, key: str, value: Any) -> None:
+    """Refuse a value of the wrong type, where later checks could not say what is wrong with it."""
+    texts = _as_list(value) if key == "source" else [value]
+    if key in _TEXT_KEYS and not all(isinstance(text, str) for text in texts):
+        raise InputError(f"{path}: {key} must be text in quotes, not {value!r}.")
+    if key in Training.model_fields and isinstance(value, list):
+        raise InputError(f"{path}: {key} takes one value. Only a strategy's own settings can form a grid.")
+
+
+def _checked_options(path: Path) -> dict[str, Any]:
+    """Return a file's options, each under the name that `compare` or the stream's reader has for it."""
     options: dict[str, Any] = {}
     for written, value in _read_toml(path).items():
-        key = {"strategy": "strategies"}.get(written, written.replace("-", "_"))
+        key = _SYNONYMS.get(written, written.replace("-", "_"))
         if key not in _KEYS:
             raise InputError(f"{path}: {unknown('setting', written, _KEYS)}")
         if key in options:
             raise InputError(f"{path} sets {key} twice.")
-        if key in (*_TEXT_KEYS, "source") and not all(
-            isinstance(v, str) for v in (_as_list(value) if key == "source" else [value])
-        ):
-            raise InputError(f"{path}: {key} must be text in quotes, not {value!r}.")
-        if key in Training.model_fields and isinstance(value, list):
-            raise InputError(f"{path}: {key} takes one value. Only a strategy's own settings can form a grid.")
+        _check_value(path, key, value)
         options[key] = value
-    if not options.setdefault("source", []) and "scenario" not in options:
-        raise InputError(f'{path} needs a source, as in source = "rain.csv" or source = "sea-2", or a [scenario].')
+    return options
 
+
+def read_experiment(path: Path) -> dict[str, Any]:
+    """Return the options in a TOML file. Its paths, and the user's code that it names, are relative to its folder."""
+    options = _checked_options(path)
+    sources = options.get("source", [])
+    if not sources and "scenario" not in options:
+        raise InputError(f'{path} needs a source, as in source = "rain.csv" or source = "sea-2", or a [scenario].')
     search_in(path.parent)
 
-    def beside(name: str) -> str:
+    def beside_file(name: str) -> str:
         return str(path.parent / os.path.expanduser(name))
 
-    options["source"] = [s if s.lower() in CATALOGUE else beside(s) for s in _as_list(options["source"])]
-    options |= {key: beside(options[key]) for key in ("out", "data") if key in options}
+    options["source"] = [name if name.lower() in CATALOGUE else beside_file(name) for name in _as_list(sources)]
+    for key in _FOLDER_KEYS:
+        if key in options:
+            options[key] = beside_file(options[key])
     if "strategies" in options:
-        specs = [spec for entry in _as_list(options["strategies"]) for spec in _expanded(entry)]
-        options["strategies"] = specs
+        options["strategies"] = [spec for entry in _as_list(options["strategies"]) for spec in _expanded(entry)]
     return options
 
 
@@ -113,60 +118,84 @@ def _flags(keys: Iterable[str]) -> str:
     return listing(f"--{key.replace('_', '-')}" for key in keys)
 
 
-def _refuse_table_options(name: str, table: Mapping[str, Any]) -> None:
-    if table:
-        raise InputError(f"{name} is a scenario, and these options are for tables: {_flags(table)}.")
+def _refuse_table_options(scenario: str, reading: Mapping[str, Any]) -> None:
+    if reading:
+        raise InputError(f"{scenario} is a scenario, and these options are for tables: {_flags(reading)}.")
 
 
-def _for_images(options: Mapping[str, Any]) -> Mapping[str, Any]:
-    if others := options.keys() - ImageOptions.model_fields.keys():
+def _open_images(folder: str, reading: Mapping[str, Any]) -> Stream:
+    if others := reading.keys() - ImageOptions.model_fields.keys():
         raise InputError(f"These options are for tables, and not for a folder of images: {_flags(sorted(others))}.")
-    return options
+    return Stream.from_images(folder, **reading)
 
 
-def _open_stream(sources: Sequence[str], table: Mapping[str, Any], data: str | None) -> Stream:
-    name = sources[0]
-    if len(sources) == 1 and not Path(name).is_file():
-        if name.lower() in CATALOGUE:
-            _refuse_table_options(name, table)
-            return Scenario.named(name, data)
-        if not table and not Path(name).exists():
-            raise InputError(f"There is no file {name}. {unknown('scenario', name, CATALOGUE)}")
-    if "label" not in table:
-        from driftfed.streams.images.build import holds_images
-
-        if len(sources) == 1 and holds_images(Path(name).expanduser()):
-            return Stream.from_images(name, **_for_images(table))
-        raise InputError("Say which column holds the classes, with --label COL.")
-    if others := table.keys() - TableOptions.model_fields.keys():
+def _open_table(sources: Sequence[str], reading: Mapping[str, Any]) -> Stream:
+    if others := reading.keys() - TableOptions.model_fields.keys():
         raise InputError(f"These options are for folders of images, and not for tables: {_flags(sorted(others))}.")
-    return Stream.from_table(sources, **table)
+    return Stream.from_table(sources, **reading)
+
+
+def _open_stream(sources: Sequence[str], reading: Mapping[str, Any], data: str | None) -> Stream:
+    """Open a scenario by its name, a table, or a folder of images. ``reading`` has the options of the last two."""
+    name = sources[0]
+    is_alone = len(sources) == 1
+    if is_alone and not Path(name).is_file():
+        if name.lower() in CATALOGUE:
+            _refuse_table_options(name, reading)
+            return Scenario.named(name, data)
+        if not reading and not Path(name).exists():
+            raise InputError(f"There is no file {name}. {unknown('scenario', name, CATALOGUE)}")
+    if "label" in reading:
+        return _open_table(sources, reading)
+
+    from driftfed.streams.images.build import holds_images
+
+    if is_alone and holds_images(Path(name).expanduser()):
+        return _open_images(name, reading)
+    raise InputError("Say which column holds the classes, with --label COL.")
+
+
+def _is_experiment_file(source: str) -> bool:
+    return source.lower().endswith(".toml")
+
+
+def _merged_options(sources: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the given options, with the sources or else with those options of an experiment file that they leave."""
+    if not any(map(_is_experiment_file, sources)):
+        return {"source": list(sources), **given}
+    if len(sources) > 1:
+        raise InputError("An experiment file stands alone. Name the data inside it, as source = [...].")
+    displaced = {key for group in _EXCLUSIVE_GROUPS if given.keys() & group for key in group}
+    in_file = read_experiment(Path(sources[0]).expanduser())
+    return {key: value for key, value in in_file.items() if key not in displaced} | dict(given)
 
 
 def resolve(sources: Sequence[str], given: Mapping[str, Any]) -> tuple[Stream, dict[str, Any]]:
     """Open the stream, and return it with the remaining options. Those given override a file's."""
-    options: dict[str, Any] = {"source": list(sources)} | dict(given)
-    if any(source.lower().endswith(".toml") for source in sources):
-        if len(sources) > 1:
-            raise InputError("An experiment file stands alone. Name the data inside it, as source = [...].")
-        displaced = {key for group in _RIVALS if given.keys() & set(group) for key in group}
-        stored = read_experiment(Path(sources[0]).expanduser())
-        options = {key: value for key, value in stored.items() if key not in displaced} | dict(given)
-    table = {key: options.pop(key) for key in _TABLE_KEYS if key in options}
-    names, data = options.pop("source"), options.pop("data", None)
+    options = _merged_options(sources, given)
+    reading = {key: options.pop(key) for key in _TABLE_KEYS if key in options}
+    data_sources = options.pop("source")
+    data = options.pop("data", None)
     if "scenario" not in options:
-        return _open_stream(names, table, data), options
-    if not names:
-        _refuse_table_options(sources[0], table)
-    stream = _open_stream(names, table, data) if names else None
+        return _open_stream(data_sources, reading, data), options
+
+    # The file describes a scenario, which draws on its source if it has one.
+    experiment_file = sources[0]
+    description = options.pop("scenario")
+    if data_sources:
+        stream = _open_stream(data_sources, reading, data)
+    else:
+        _refuse_table_options(experiment_file, reading)
+        stream = None
     try:
-        return from_description(options.pop("scenario"), stream, Path(sources[0]).stem), options
+        return from_description(description, stream, Path(experiment_file).stem), options
     except InputError as error:
-        raise InputError(f"{sources[0]}: {error}") from None
+        raise InputError(f"{experiment_file}: {error}") from None
 
 
 def open_scenario(source: str, data: str | None) -> Stream:
-    """A scenario by its name, or the stream of an experiment file."""
-    if source.lower().endswith(".toml"):
-        return resolve([source], {"data": data} if data else {})[0]
-    return Scenario.named(source, data)
+    """Return a scenario by its name, or the stream of an experiment file."""
+    if not _is_experiment_file(source):
+        return Scenario.named(source, data)
+    stream, _ = resolve([source], {"data": data} if data else {})
+    return stream

@@ -1,37 +1,49 @@
-"""``driftfed list``."""
+"""The command ``driftfed list``."""
 
 import dataclasses
 import json
+from collections.abc import Mapping
+from typing import Any
 
-from driftfed.cli import options as o
+from driftfed.cli import options
 
 
-def show(as_json: o.Json = False) -> None:
+def show(as_json: options.Json = False) -> None:
     """List the strategies, scenarios, detectors and metrics."""
     from driftfed.cli.printing import print_table
+    from driftfed.report.tables import TextTable
+
+    catalogue = _catalogue()
+    if as_json:
+        print(json.dumps(catalogue))
+        return
+    strategies = [[entry["name"], entry["summary"], ", ".join(entry["settings"])] for entry in catalogue["strategies"]]
+    scenarios = [[entry["name"], entry["summary"]] for entry in catalogue["scenarios"]]
+    print_table(TextTable(["strategy", "what it does", "settings"], strategies, names=3))
+    print_table(TextTable(["scenario", "what drifts"], scenarios, names=2))
+    print(f"Detectors: {', '.join(catalogue['detectors'])}")
+    print(f"Metrics: {', '.join(catalogue['metrics'])}")
+
+
+def _catalogue() -> dict[str, list[Any]]:
+    """Return all that can be chosen by name, as ``--json`` prints it."""
     from driftfed.detectors import DETECTORS
     from driftfed.metrics.catalogue import COST_METRICS, DRIFT_METRICS
-    from driftfed.report.tables import TextTable
     from driftfed.scenarios.catalogue import CATALOGUE as SCENARIOS
     from driftfed.strategies.catalogue import CATALOGUE as STRATEGIES
     from driftfed.tasks.classification.metrics import METRICS, RECALL
 
-    settings = {
-        name: {f.name: entry.preset.get(f.name, f.default) for f in dataclasses.fields(entry.kind) if f.repr}
-        for name, entry in STRATEGIES.items()
+    return {
+        "strategies": [
+            {"name": name, "summary": entry.summary, "settings": _default_settings(entry.kind, entry.preset)}
+            for name, entry in STRATEGIES.items()
+        ],
+        "scenarios": [{"name": name, "summary": entry.summary} for name, entry in SCENARIOS.items()],
+        "detectors": list(DETECTORS),
+        "metrics": [*METRICS, *DRIFT_METRICS, *COST_METRICS, f"{RECALL}CLASS"],
     }
-    metrics = [*METRICS, *DRIFT_METRICS, *COST_METRICS, f"{RECALL}CLASS"]
-    if as_json:
-        strategies = [{"name": n, "summary": e.summary, "settings": settings[n]} for n, e in STRATEGIES.items()]
-        scenarios = [{"name": name, "summary": entry.summary} for name, entry in SCENARIOS.items()]
-        print(
-            json.dumps(
-                {"strategies": strategies, "scenarios": scenarios, "detectors": list(DETECTORS), "metrics": metrics}
-            )
-        )
-        return
-    rows = [[name, entry.summary, ", ".join(settings[name])] for name, entry in STRATEGIES.items()]
-    print_table(TextTable(["strategy", "what it does", "settings"], rows, names=3))
-    print_table(TextTable(["scenario", "what drifts"], [[name, e.summary] for name, e in SCENARIOS.items()], names=2))
-    print(f"Detectors: {', '.join(DETECTORS)}")
-    print(f"Metrics: {', '.join(metrics)}")
+
+
+def _default_settings(kind: type, preset: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of a strategy's class, each with its preset value or else its default."""
+    return {field.name: preset.get(field.name, field.default) for field in dataclasses.fields(kind) if field.repr}

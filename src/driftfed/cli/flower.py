@@ -1,4 +1,4 @@
-"""``driftfed flower``."""
+"""The command ``driftfed flower``."""
 
 from pathlib import Path
 from typing import Annotated

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -18,14 +19,22 @@ from driftfed.report.page import PAGE
 from driftfed.report.tables import TextTable, ranking_table
 from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
-from driftfed.studies.study import Section
+from driftfed.studies.study import Claim, Section
+from driftfed.tasks import task_of
+
+# These widths are in characters.
+_LOG_WIDTH = 160
+_WIDTH_FOR_ALL_COLUMNS = 100
+_CONCLUSION_WIDTH = 100
+_STUDY_WIDTH = 110
+_VERDICT_WIDTH = 15
 
 
 def console() -> Console:
     """Return a console that shows users' text as it is."""
     terminal = Console(highlight=False, markup=False, emoji=False)
-    if not terminal.is_terminal:  # a log has no edge to wrap at
-        terminal.width = 160
+    if not terminal.is_terminal:  # A log has no edge to wrap at.
+        terminal.width = _LOG_WIDTH
     return terminal
 
 
@@ -49,16 +58,17 @@ def describe_stream(schema: Schema) -> str:
     """Return one line on a stream's size."""
     sizes = {"row": schema.rows, "client": len(schema.clients), "step": schema.steps, "feature": len(schema.features)}
     counts = ", ".join(counted(count, noun) for noun, count in sizes.items())
-    return f"{printable(schema.name)}: {counts}, {len(schema.classes):,} classes"
+    return f"{printable(schema.name)}: {counts}, {task_of(schema).target_words().summary}"
 
 
 def stream_as_json(schema: Schema) -> dict[str, Any]:
     """Return a stream's size, for ``--json``."""
-    sizes = {name: len(getattr(schema, name)) for name in ("clients", "features", "classes")}
+    sizes = {"clients": len(schema.clients), "features": len(schema.features), "classes": len(schema.classes)}
     return schema.model_dump(include={"name", "rows", "steps", "unlabelled", "unplaced", "warm_up"}) | sizes
 
 
 def _outcome_as_json(outcome: Outcome, metric: str) -> dict[str, Any]:
+    """Return a comparison's results, with the strategies in the order in which they were given."""
     manifest = outcome.manifest
     results = Results(outcome)
     rows = {row["strategy"]: row for row in results.summary(metric).to_dicts()}
@@ -86,22 +96,45 @@ def print_outcome(
         print(json.dumps(_outcome_as_json(outcome, metric) | {"out": str(folder)} | (more or {})))
         return
     others = [*outcome.task.companion_metrics(metric, outcome.manifest.stream.has_truth), "models"]
-    print_table(ranking_table(outcome, metric, others if console().width >= 100 else others[:1]))
+    width = console().width
+    if width < _WIDTH_FOR_ALL_COLUMNS:
+        others = others[:1]
+    print_table(ranking_table(outcome, metric, others))
     if outcome.manifest.detector:
         print_table(alarm_table(outcome))
-    print(textwrap.fill(printable(Results(outcome).conclusion(metric)), min(console().width, 100)))
+    print(textwrap.fill(printable(Results(outcome).conclusion(metric)), min(width, _CONCLUSION_WIDTH)))
     print(f"\nReport: {folder / PAGE}")
 
 
 def print_findings(sections: Iterable[Section], folder: Path) -> None:
     """Print a study's tables and claims, and where its page is."""
-    width = min(console().width, 110)
+    width = min(console().width, _STUDY_WIDTH)
     for section in sections:
         print(f"\n{section.title}\n{textwrap.fill(section.text, width)}\n")
         for title, table in section.tables.items():
             print(title)
             print_table(table)
-        for claim, holds, evidence in section.claims:
-            verdict = "holds          " if holds else "DOES NOT HOLD  "
-            print(textwrap.fill(f"{claim} {evidence}.", width, initial_indent=verdict, subsequent_indent=" " * 15))
+        for claim in section.claims:
+            print(_claim_paragraph(claim, width))
     print(f"\nReport: {folder / PAGE}")
+
+
+def _claim_paragraph(claim: Claim, width: int) -> str:
+    """Return a claim and its evidence, with the verdict in the left margin."""
+    verdict = "holds" if claim.holds else "DOES NOT HOLD"
+    return textwrap.fill(
+        f"{claim.claim} {claim.evidence}.",
+        width,
+        initial_indent=verdict.ljust(_VERDICT_WIDTH),
+        subsequent_indent=" " * _VERDICT_WIDTH,
+    )
+
+
+def print_stress_test(results: pl.DataFrame) -> None:
+    """Print the results of `stress_test`, with a row for each shift and a column for each learner."""
+    rows = []
+    for (shift,), learners in results.partition_by("shift", as_dict=True).items():
+        scores = [f"{accuracy:.1%} ({-100 * drop:+.1f})" for accuracy, drop in learners["accuracy", "drop"].rows()]
+        rows.append([str(shift), f"{learners['severity'][0]:.3f}", *scores])
+    print_table(TextTable(["shift", "severity", *results["learner"].unique(maintain_order=True)], rows))
+    print("Accuracy, and in brackets the change in points from the learner's own score with no shift.")

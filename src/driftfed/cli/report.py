@@ -1,18 +1,18 @@
-"""``driftfed report``."""
+"""The command ``driftfed report``."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from driftfed.cli import options as o
+from driftfed.cli import options
 
 
 def report(
-    folder: o.RunFolder,
+    folder: options.RunFolder,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Rank by this, and not by the run's own.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write there, and not into the run folder.")] = None,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Print a stored run's ranking, and write its report, figures and tables again."""
     from driftfed.api.saving import write_report
@@ -20,5 +20,6 @@ def report(
     from driftfed.store.folder import load
 
     outcome = load(folder.expanduser())
-    write_report((out or folder).expanduser(), outcome, metric)
-    print_outcome(outcome, out or folder, as_json, metric)
+    target = out or folder
+    write_report(target.expanduser(), outcome, metric)
+    print_outcome(outcome, target, as_json, metric)

@@ -1,4 +1,4 @@
-"""``driftfed reproduce``."""
+"""The command ``driftfed reproduce``."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from driftfed.cli import options as o
+from driftfed.cli import options
 
 
 def reproduce(
@@ -28,7 +28,7 @@ def reproduce(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run again what --out already holds.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes to share the runs.")] = None,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over this Ray cluster.")] = None,
-    as_json: o.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run a paper's experiments, and set the measured figures beside the published ones."""
     from driftfed.cli.printing import print_findings
@@ -36,13 +36,23 @@ def reproduce(
     from driftfed.studies import reproduction
     from driftfed.studies.study import StudyOptions
 
-    folder = out.expanduser() if out else Path("runs", study + "-quick" * quick + "-full" * full)
+    folder = out.expanduser() if out else _default_folder(study, quick, full)
     with contextlib.redirect_stdout(sys.stderr):
-        options = StudyOptions(quick, full, seeds, data, device)
+        study_options = StudyOptions(quick, full, seeds, data, device)
         findings = reproduction.reproduce(
-            study, folder, options, only or (), overwrite, workers_or_ray(workers, ray), progress=True
+            study, folder, study_options, only or (), overwrite, workers_or_ray(workers, ray), progress=True
         )
     if as_json:
         print(json.dumps(findings.as_json() | {"out": str(folder)}))
     else:
         print_findings(findings.sections, folder)
+
+
+def _default_folder(study: str, quick: bool, full: bool) -> Path:
+    """Return the study's folder under ``runs``. Each size of a study has its own."""
+    name = study
+    if quick:
+        name += "-quick"
+    if full:
+        name += "-full"
+    return Path("runs", name)

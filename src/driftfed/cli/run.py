@@ -1,4 +1,4 @@
-"""``driftfed run`` and ``driftfed demo``."""
+"""The commands ``driftfed run`` and ``driftfed demo``."""
 
 import contextlib
 import itertools
@@ -7,17 +7,22 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from driftfed.cli import options as o
+from driftfed.cli import options
+
+_LONGEST_FOLDER_NAME = 80
+_DEMO_SCENARIO = "sine-2"
+_DEMO_ROUNDS = 20
 
 
 def new_folder(name: str) -> Path:
     """Return ``runs/NAME``, with a number after it if that is taken."""
-    stem = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "run"
+    stem = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:_LONGEST_FOLDER_NAME] or "run"
     paths = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
     return next(path for path in paths if not path.exists())
 
 
-def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: str | None = None) -> None:
+def _compare(sources: list[str], arguments: dict[str, Any], as_json: bool, folder_name: str | None = None) -> None:
+    """Run a comparison and print it. Without ``out``, it goes to a new folder of this name, or else the stream's."""
     from driftfed.api.comparison import compare
     from driftfed.api.experiment import resolve
     from driftfed.api.results import outcome_of
@@ -25,27 +30,36 @@ def _compare(sources: list[str], options: dict[str, Any], as_json: bool, name: s
     from driftfed.errors import InputError
     from driftfed.store.claims import check_free
 
-    if "out" in options:  # before the data is read, which may take a while
-        check_free(Path(options["out"]).expanduser(), options["overwrite"], options["resume"])
-    with contextlib.redirect_stdout(sys.stderr):  # a user's strategy may print
-        stream, options = resolve(sources, options)
-        if "out" not in options and (options["resume"] or options["overwrite"]):
+    if "out" in arguments:  # Check it before the data is read, which may take a while.
+        check_free(Path(arguments["out"]).expanduser(), arguments["overwrite"], arguments["resume"])
+    with contextlib.redirect_stdout(sys.stderr):  # A user's strategy may print.
+        stream, arguments = resolve(sources, arguments)
+        if "out" not in arguments and (arguments["resume"] or arguments["overwrite"]):
             raise InputError("--resume and --overwrite need the folder, as --out.")
-        options.setdefault("out", new_folder(name or stream.schema.name))
+        arguments.setdefault("out", new_folder(folder_name or stream.schema.name))
         print(describe_stream(stream.schema))
-        results = compare(stream, progress=True, **options)
-    print_outcome(outcome_of(results), Path(options["out"]).expanduser(), as_json)
+        results = compare(stream, progress=True, **arguments)
+    print_outcome(outcome_of(results), Path(arguments["out"]).expanduser(), as_json)
 
 
-@o.taking(o.DATA, o.COMPARISON, o.TRAINING, {"out": o.Out, "workers": o.Workers, "ray": o.Ray})
+@options.taking(
+    options.DATA,
+    options.COMPARISON,
+    options.TRAINING,
+    {"out": options.Out, "workers": options.Workers, "ray": options.Ray},
+)
 def run(
-    sources: o.Sources, overwrite: o.Overwrite = False, resume: o.Resume = False, as_json: o.Json = False, **given: Any
+    sources: options.Sources,
+    overwrite: options.Overwrite = False,
+    resume: options.Resume = False,
+    as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Compare strategies on a table or a scenario, and write a run folder with a report."""
-    _compare(sources, o.given(given) | {"overwrite": overwrite, "resume": resume}, as_json)
+    _compare(sources, options.given(given) | {"overwrite": overwrite, "resume": resume}, as_json)
 
 
-def demo(out: o.Out = None, overwrite: o.Overwrite = False, as_json: o.Json = False) -> None:
+def demo(out: options.Out = None, overwrite: options.Overwrite = False, as_json: options.Json = False) -> None:
     """See it work: compare the usual strategies on a small scenario with a known drift."""
-    options = {"rounds": 20, "resume": False}
-    _compare(["sine-2"], options | o.given({"out": out, "overwrite": overwrite}), as_json, "demo")
+    arguments = {"rounds": _DEMO_ROUNDS, "resume": False} | options.given({"out": out, "overwrite": overwrite})
+    _compare([_DEMO_SCENARIO], arguments, as_json, folder_name="demo")

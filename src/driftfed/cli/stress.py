@@ -1,34 +1,30 @@
-"""``driftfed stress``."""
+"""The command ``driftfed stress``."""
 
 import contextlib
 import json
 import sys
 from typing import Any
 
-from driftfed.cli import options as o
+from driftfed.cli import options
+
+# An experiment file may set these, though the command has no flags for them.
+_COMPARISON_ONLY = {"strategies", "metric", "detector", "out"}
 
 
-@o.taking(o.DATA, o.TRAINING, {"seeds": o.Seeds, "workers": o.Workers})
-def stress(sources: o.Sources, as_json: o.Json = False, **given: Any) -> None:
+@options.taking(options.DATA, options.TRAINING, {"seeds": options.Seeds, "workers": options.Workers})
+def stress(sources: options.Sources, as_json: options.Json = False, **given: Any) -> None:
     """Train centralised and federated models once, freeze them, and test them on shifted data."""
     from driftfed.api.experiment import resolve
-    from driftfed.cli.printing import print_table
+    from driftfed.cli.printing import print_stress_test
     from driftfed.errors import InputError, listing
-    from driftfed.report.tables import TextTable
     from driftfed.shift import stress_test
 
     with contextlib.redirect_stdout(sys.stderr):
-        stream, options = resolve(sources, o.given(given))
-        if others := options.keys() & {"strategies", "metric", "detector", "out"}:
-            raise InputError(f"A stress test has no use for these settings: {listing(sorted(others))}.")
-        found = stress_test(stream, progress=True, **options)
+        stream, arguments = resolve(sources, options.given(given))
+        if unused := arguments.keys() & _COMPARISON_ONLY:
+            raise InputError(f"A stress test has no use for these settings: {listing(sorted(unused))}.")
+        results = stress_test(stream, progress=True, **arguments)
     if as_json:
-        print(json.dumps({"results": found.to_dicts()}))
-        return
-    rows = [
-        [str(shift), f"{part['severity'][0]:.3f}"]
-        + [f"{accuracy:.1%} ({-100 * drop:+.1f})" for accuracy, drop in part.select("accuracy", "drop").rows()]
-        for (shift,), part in found.partition_by("shift", as_dict=True).items()
-    ]
-    print_table(TextTable(["shift", "severity", *found["learner"].unique(maintain_order=True)], rows))
-    print("Accuracy, and in brackets the change in points from the learner's own score with no shift.")
+        print(json.dumps({"results": results.to_dicts()}))
+    else:
+        print_stress_test(results)
