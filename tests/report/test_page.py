@@ -12,6 +12,7 @@ from driftfed import Stream, compare
 from driftfed.api.results import outcome_of
 from driftfed.report import maps
 from driftfed.report.drawing import style
+from driftfed.report.model_map import model_map
 from driftfed.report.tables import TextTable, as_latex
 from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule
 
@@ -80,10 +81,10 @@ def test_the_maps_stay_readable_with_many_clients(visit, tmp_path, clients):
     assert page.locator("#accuracy-map img").bounding_box()["height"] < 1000
     assert (tmp_path / "report.html").stat().st_size < 1_000_000
     with style():
-        figure = maps.accuracy_map(outcome_of(results), ["fedavg"]).figure
+        figure = maps.score_map(outcome_of(results), ["fedavg"]).figure
         figure.draw_without_rendering()
         boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
-        truth = maps.model_map(outcome_of(results), ["oracle"])[0].figure.axes[0].images[0].get_array()
+        truth = model_map(outcome_of(results), ["oracle"]).figure.axes[0].images[0].get_array()
     assert len(boxes) == (49 if clients == 49 else 0)
     assert not any(box.overlaps(other) for box, other in itertools.pairwise(boxes))
     assert truth[:, -1].mean() == pytest.approx(1 / 3, abs=0.02)  # sharing pixels hides no group
@@ -91,7 +92,7 @@ def test_the_maps_stay_readable_with_many_clients(visit, tmp_path, clients):
 
 def test_the_accuracy_map_shows_each_cell_where_it_belongs():
     results = compare(flip(), "feddrift", seeds=1, **QUICK)
-    image = maps.accuracy_map(outcome_of(results), ["feddrift"]).figure.axes[0].images[0].get_array()
+    image = maps.score_map(outcome_of(results), ["feddrift"]).figure.axes[0].images[0].get_array()
     for step, client, correct in results.scores.select("step", "client", "correct").iter_rows():
         assert image[int(client), step - 1] == correct / 200
 

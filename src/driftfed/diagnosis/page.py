@@ -11,7 +11,8 @@ from driftfed.diagnosis.wording import advice, drift_events, main_events, next_c
 from driftfed.errors import listing
 from driftfed.report.drawing import COLOURS, GREY, INK, Drawing, style
 from driftfed.report.maps import NAMED_CLIENTS, Grid
-from driftfed.report.page import PAGE, figure_files, fill
+from driftfed.report.page import PAGE, fill
+from driftfed.report.rendering import figure_files
 from driftfed.report.tables import TextTable
 
 _EVENTS_LISTED = 100

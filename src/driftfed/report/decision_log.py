@@ -44,9 +44,10 @@ def who(clients: list[str], schema: Schema, singular: str, plural: str) -> str:
 def decision_log(outcome: Outcome) -> list[str]:
     """Return the first seed's decisions about confirmed concepts, as sentences. There are none if auto did not run."""
     manifest = outcome.manifest
-    if (label := next((spec.label for spec in manifest.strategies if spec.kind == _AUTO), None)) is None:
+    labels = [spec.label for spec in manifest.strategies if spec.kind == _AUTO]
+    if not labels:
         return []
-    events = outcome.tables["events"].filter(strategy=label, seed=manifest.seeds[0])
+    events = outcome.tables["events"].filter(strategy=labels[0], seed=manifest.seeds[0])
     decisions = [
         _Decision(step, kind, clients, json.loads(evidence))
         for step, kind, clients, evidence in events.select("step", "kind", "clients", "evidence").rows()
@@ -66,8 +67,10 @@ def _sentences(decisions: list[_Decision], confirmed: set[int], schema: Schema) 
     if not shown or confirmed == {_FIRST_CONCEPT}:
         return ["No client was shown to follow a different concept from the others, or from its own past."]
     sentences = [_sentence(decision, schema) for decision in shown[:MOST_SENTENCES]]
-    if len(shown) > MOST_SENTENCES:
-        sentences.append(f"{counted(len(shown) - MOST_SENTENCES, 'later decision')} are in events.parquet.")
+    hidden = len(shown) - MOST_SENTENCES
+    if hidden > 0:
+        verb = "is" if hidden == 1 else "are"
+        sentences.append(f"{counted(hidden, 'later decision')} {verb} in events.parquet.")
     return sentences
 
 

@@ -1,13 +1,12 @@
-"""What all figures share: their look, their axes of time, and their files."""
+"""What all figures share: their look, their labels, and their axes of time."""
 
-import io
-import warnings
-from collections.abc import Iterator
+import math
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -15,11 +14,13 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from driftfed.streams.schema import Schema
 
 WIDTH = 9.0  # inches
-# Paul Tol's bright and muted schemes, which colour-blind readers can tell apart.
+# These are Paul Tol's bright and muted schemes, which colour-blind readers can tell apart.
 COLOURS = ("#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#332288", "#ee7733", "#44aa99", "#882255")
-GREY, INK = "#bbbbbb", "#222222"
+GREY = "#bbbbbb"
+INK = "#222222"
+
 _STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # users' names stay text
+    "text.parse_math": False,  # Users' names stay text.
     "text.usetex": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
@@ -29,12 +30,37 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.fonttype": "none",  # The browser has fonts for every script.
     "svg.hashsalt": "driftfed",
     "pdf.fonttype": 42,
     "savefig.dpi": 150,
 }
-_UNDATED: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+_STYLE_LOCK = threading.RLock()
+
+_MONTHS_FOR_YEARLY_TICKS = 36
+_YEARLY_MULTIPLES = [1.2, 2.4, 3.6, 6]  # Ten times each is a whole number of years, in months.
+_DECIMAL_MULTIPLES = [1, 2, 5, 10]
+_DATE_LENGTH = len("2024-12-31")
+
+
+class PageFigure(Figure):
+    """A figure that knows which of its labels hold users' names, since those may be in any script.
+
+    Attributes
+    ----------
+    stand_ins
+        For each such label that is not ASCII, the text that replaces it if no font has its letters.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.stand_ins: dict[str, str] = {}
+
+    def name_label(self, label: str, stand_in: str) -> str:
+        """Note the stand-in for a label that holds a user's name, and return the label."""
+        if not label.isascii():
+            self.stand_ins[label] = stand_in
+        return label
 
 
 class Drawing(NamedTuple):
@@ -43,47 +69,57 @@ class Drawing(NamedTuple):
     name: str
     title: str
     caption: str
-    figure: Figure
+    figure: PageFigure
 
 
 @contextmanager
 def style() -> Iterator[None]:
-    """Figures are to be both built and rendered inside this."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+    """Apply the figures' look. They must be both built and rendered inside this.
+
+    Matplotlib has one set of settings for the whole process, so threads take turns.
+    """
+    with _STYLE_LOCK, matplotlib.rc_context(_STYLE):
         yield
 
 
-def new_figure(height: float) -> Figure:
-    """A figure of the page's width, which needs no screen."""
-    return Figure(figsize=(WIDTH, height), layout="constrained")
-
-
-def render(figure: Figure, kind: str) -> bytes:
-    """The figure as ``svg``, ``png`` or ``pdf``."""
-    figure.savefig(buffer := io.BytesIO(), format=kind, metadata=_UNDATED[kind])
-    figure.set_layout_engine(None)  # the layout is now known, and finding it takes as long as drawing
-    return buffer.getvalue()
+def new_figure(height: float) -> PageFigure:
+    """Return a figure of the page's width, which needs no screen."""
+    return PageFigure(figsize=(WIDTH, height), layout="constrained")
 
 
 def short(name: str, most: int = 28) -> str:
-    """A name on one line, cut in the middle if it is long."""
+    """Return a name on one line, cut in the middle if it is longer than ``most``."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
+    if len(name) <= most:
+        return name
+    half = most // 2
+    return f"{name[:half]}…{name[-(half - 1) :]}"
 
 
-def time_axis(axes: Axes, schema: Schema, ticks: int = 8) -> None:
-    """Mark steps by the user's own dates."""
-    yearly = schema.table is not None and schema.table.clock.unit == "months" and schema.steps >= 36
-    axes.set_xlabel(axes.get_xlabel() or ("" if schema.step_names else "step"))
-    long_names = len(schema.step_name(0)) > 10
-    steps = [1.2, 2.4, 3.6, 6] if yearly else [1, 2, 5, 10]
-    axes.xaxis.set_major_locator(MaxNLocator(ticks * 2 // 3 if long_names else ticks, steps=steps, integer=True))
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda at, _: schema.step_name(int(at)) if 0 <= at < schema.steps else "")
-    )
+def strategy_stand_in(label: str, labels: Sequence[str]) -> str:
+    """Return the stand-in for a strategy's label, which is its place among ``labels``."""
+    return f"strategy #{labels.index(label) + 1}"
+
+
+def time_axis(figure: PageFigure, axes: Axes, schema: Schema, ticks: int = 8) -> None:
+    """Mark the steps by the user's own dates, with at most about so many ticks."""
+    if not schema.step_names:
+        axes.set_xlabel("step")
+    for step, name in enumerate(schema.step_names):
+        figure.name_label(name, f"step {step}")
+    if len(schema.step_name(0)) > _DATE_LENGTH:
+        ticks = ticks * 2 // 3
+    is_monthly = schema.table is not None and schema.table.clock.unit == "months"
+    is_yearly = is_monthly and schema.steps >= _MONTHS_FOR_YEARLY_TICKS
+    multiples = _YEARLY_MULTIPLES if is_yearly else _DECIMAL_MULTIPLES
+
+    def name_of(step: float, _: int) -> str:
+        return schema.step_name(int(step)) if 0 <= step < schema.steps else ""
+
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=multiples, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(name_of))
 
 
 def bin_width(count: int, most: int) -> int:
-    """How many steps or clients share one point, if there are to be no more than so many points."""
-    return int(np.ceil(count / most))
+    """Return how many of ``count`` steps or clients must share a point, if there are to be at most ``most`` points."""
+    return math.ceil(count / most)

@@ -1,35 +1,62 @@
-"""How the value of a metric is written."""
+"""How a metric and its values are written."""
 
 from driftfed.metrics.ranking import Estimate
-from driftfed.tasks.base import Metric
+from driftfed.tasks.base import Metric, Task
 
-NOTHING = "\u2013"
-_MINUS = "\u2212"
+NOTHING = "\N{EN DASH}"
+MINUS = "\N{MINUS SIGN}"
+_BYTE_UNITS = (" B", " kB", " MB", " GB", " TB")
+_COUNT_UNITS = ("", "k", "M", "G")
+_ROUNDS_TO_1000 = 999.5
 
 
-def _abridged(value: float, units: tuple[str, ...]) -> str:
-    power = min((len(f"{abs(value):.0f}") - 1) // 3, len(units) - 1)
-    return f"{value / 1000**power:.{3 if abs(value) / 1000**power < 999.5 else 4}g}{units[power]}"
+def headline_metric(task: Task) -> Metric:
+    """Return the metric that is shown over time and by client."""
+    return task.metrics()[task.headline]
+
+
+def sentence_case(title: str) -> str:
+    """Return a metric's title with a capital first letter. Its other capitals stay."""
+    return title[:1].upper() + title[1:]
 
 
 def written(value: float | None, metric: Metric) -> str:
-    """``84.12%``, ``0.861``, ``1.25M`` or ``12.4 MB``."""
+    """Write a value in its metric's unit, as in ``84.12%``, ``0.861``, ``1.25M`` or ``12.4 MB``."""
     if value is None:
         return NOTHING
     if metric.unit == "share":
         return f"{value:.2%}"
     if metric.unit == "number":
         return f"{value:.3f}"
-    return _abridged(value, (" B", " kB", " MB", " GB", " TB") if metric.unit == "bytes" else ("", "k", "M", "G"))
+    return _abridged(value, _BYTE_UNITS if metric.unit == "bytes" else _COUNT_UNITS)
 
 
-def amount(value: float, metric: Metric) -> str:
-    """The size of a difference. Shares differ by points, so they carry no per cent sign."""
-    return written(abs(value), metric).removesuffix("%")
+def _abridged(value: float, units: tuple[str, ...]) -> str:
+    """Write a value to three significant digits, in the largest that fits of units that rise by factors of 1,000."""
+    whole_digits = len(f"{abs(value):.0f}")
+    power = min((whole_digits - 1) // 3, len(units) - 1)
+    scaled = value / 1000**power
+    digits = 3 if abs(scaled) < _ROUNDS_TO_1000 else 4  # With three, 1000 would be written 1e+03.
+    return f"{scaled:.{digits}g}{units[power]}"
+
+
+def amount(difference: float, metric: Metric) -> str:
+    """Write the size of a difference. Shares differ by points, so they carry no per cent sign."""
+    return written(abs(difference), metric).removesuffix("%")
+
+
+def half_width(estimate: Estimate, metric: Metric) -> str:
+    """Write what follows a mean, as in `` ± 0.05``. It is empty if the estimate has no interval."""
+    return "" if estimate.high is None else f" ± {amount(estimate.high - estimate.mean, metric)}"
 
 
 def with_interval(estimate: Estimate, metric: Metric, signed: bool = False) -> str:
-    """``84.12% ± 0.05``, or for a difference ``+1.20 ± 0.05``."""
-    sign = "" if not estimate.mean else "+" if estimate.mean > 0 else _MINUS
-    mean = sign + amount(estimate.mean, metric) if signed else written(estimate.mean, metric)
-    return mean if estimate.high is None else f"{mean} ± {amount(estimate.high - estimate.mean, metric)}"
+    """Write an estimate, as in ``84.12% ± 0.05`` or, for a ``signed`` difference, ``+1.20 ± 0.05``."""
+    mean = _sign(estimate.mean) + amount(estimate.mean, metric) if signed else written(estimate.mean, metric)
+    return mean + half_width(estimate, metric)
+
+
+def _sign(value: float) -> str:
+    if not value:
+        return ""
+    return "+" if value > 0 else MINUS

@@ -2,10 +2,9 @@
 
 import base64
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import polars as pl
 
 from driftfed._support.spreadsheets import as_csv
 from driftfed.metrics.catalogue import main_metrics_of
@@ -13,16 +12,51 @@ from driftfed.metrics.ranking import CONFIDENCE
 from driftfed.report import tables
 from driftfed.report.alarms import alarm_map, alarm_table
 from driftfed.report.conclusion import conclusion, unstable_training
-from driftfed.report.curves import accuracy_over_time
+from driftfed.report.curves import score_over_time
 from driftfed.report.decision_log import decision_log
-from driftfed.report.drawing import Drawing, render, style
-from driftfed.report.maps import accuracy_map, model_map
+from driftfed.report.drawing import Drawing, style
+from driftfed.report.maps import MOST_PANELS, score_map
+from driftfed.report.model_map import model_map, model_remarks
+from driftfed.report.rendering import as_svg, figure_files
 from driftfed.store.outcome import Outcome
 
 PAGE = "report.html"
-MOST_LINES = 10
+_MOST_LINES = 10
 _CLIENTS_LISTED = 8
-_RECALLS_LISTED = 12
+_DETAILED_METRICS_LISTED = 12
+
+
+class _Drawings(NamedTuple):
+    """The figures of a comparison. One that has nothing to show is None."""
+
+    over_time: Drawing
+    by_cell: Drawing
+    models: Drawing | None
+    alarms: Drawing | None
+
+
+def report_files(outcome: Outcome, metric: str, exports: bool = True) -> dict[str, bytes]:
+    """Return the page and, with ``exports``, the figures and tables, by their paths in a run folder."""
+    # The metrics are computed inside too, because libraries change the warning filters while they work.
+    with style():
+        best = outcome.best(metric)
+        labels = [best, *(label for label in outcome.ranking(metric)["strategy"] if label != best)]
+        drawings = _Drawings(
+            over_time=score_over_time(outcome, labels[:_MOST_LINES]),
+            by_cell=score_map(outcome, labels),
+            models=model_map(outcome, labels),
+            alarms=alarm_map(outcome, labels) if outcome.manifest.detector else None,
+        )
+        files = {PAGE: _page(outcome, metric, labels, drawings)}
+        if exports:
+            files |= figure_files([drawing for drawing in drawings if drawing])
+            files |= _table_files(outcome, metric)
+    return files
+
+
+def fill(template: str, package: str = "driftfed.report", **values: Any) -> bytes:
+    """Render a template of ``package``. Every value is escaped, and ``embedded`` puts a figure inside the page."""
+    return _templates(package).get_template(template).render(embedded=_embedded, **values).encode()
 
 
 @cache
@@ -33,68 +67,47 @@ def _templates(package: str) -> jinja2.Environment:
     )
 
 
-def fill(template: str, package: str = "driftfed.report", **values: Any) -> bytes:
-    """Render a template of ``package``. Every value is escaped, and `embedded` puts a figure inside the page."""
-    return _templates(package).get_template(template).render(embedded=_embedded, **values).encode()
-
-
 def _embedded(drawing: Drawing) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(render(drawing.figure, "svg")).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(as_svg(drawing.figure)).decode()
 
 
-def figure_files(drawings: list[Drawing]) -> dict[str, bytes]:
-    """Each figure as PNG and PDF."""
-    return {f"figures/{d.name}.{kind}": render(d.figure, kind) for d in drawings for kind in ("png", "pdf")}
-
-
-def _events(outcome: Outcome) -> tables.TextTable:
-    per_run = (pl.len() / len(outcome.manifest.seeds)).round(1).cast(pl.String).str.strip_suffix(".0")
-    counts = outcome.tables["events"].group_by("strategy", "kind", maintain_order=True).agg(count=per_run)
-    return tables.TextTable(["strategy", "event", "in an average run"], [list(row) for row in counts.iter_rows()], 2)
-
-
-def report_files(outcome: Outcome, metric: str, page: bool = True, exports: bool = True) -> dict[str, bytes]:
-    """The page, the exported figures and tables, or both, by their paths in a run folder."""
-    manifest, summary = outcome.manifest, outcome.ranking(metric)
-    best = summary.filter(verdict="best")["strategy"][0]
-    labels = [best, *(label for label in summary["strategy"] if label != best)]
-    ranking, everything = (
-        tables.ranking_table(outcome, metric),
-        tables.metrics_table(outcome, metric, main_metrics_of(manifest.stream)),
+def _page(outcome: Outcome, metric: str, labels: list[str], drawings: _Drawings) -> bytes:
+    """Return the HTML page. ``labels`` are the strategies', with the best first."""
+    manifest = outcome.manifest
+    detailed_metrics = list(outcome.task.detailed_metrics())
+    return fill(
+        "report.html",
+        manifest=manifest,
+        stream=manifest.stream,
+        target=outcome.task.target_words(),
+        conclusion=conclusion(outcome, metric),
+        warnings=[*manifest.stream.warnings, *unstable_training(outcome)],
+        confidence=CONFIDENCE,
+        ranking=tables.ranking_table(outcome, metric),
+        drawings=drawings,
+        hidden_lines=len(labels[_MOST_LINES:]),
+        best=labels[0],
+        weakest=tables.weakest_clients(outcome, labels[:MOST_PANELS], _CLIENTS_LISTED),
+        remarks=model_remarks(outcome, labels),
+        decision_log=decision_log(outcome),
+        events=tables.event_table(outcome),
+        detection=alarm_table(outcome) if manifest.detector else None,
+        metrics=_main_metrics_table(outcome, metric),
+        details=tables.metrics_table(outcome, metric, detailed_metrics[:_DETAILED_METRICS_LISTED]),
+        hidden_details=len(detailed_metrics[_DETAILED_METRICS_LISTED:]),
     )
-    files: dict[str, bytes] = {}
-    with style():
-        served, remarks = model_map(outcome, labels)
-        over_time, by_cell = (accuracy_over_time(outcome, labels[:MOST_LINES], best), accuracy_map(outcome, labels))
-        alarms = alarm_map(outcome, labels) if manifest.detector else None
-        if page:
-            recalls = list(outcome.task.detailed_metrics())
-            files[PAGE] = fill(
-                "report.html",
-                manifest=manifest,
-                stream=manifest.stream,
-                conclusion=conclusion(outcome, metric),
-                warnings=[*manifest.stream.warnings, *unstable_training(outcome)],
-                confidence=CONFIDENCE,
-                ranking=ranking,
-                over_time=over_time,
-                hidden_lines=len(labels[MOST_LINES:]),
-                by_cell=by_cell,
-                weakest=tables.weakest_clients(outcome, labels[:6], _CLIENTS_LISTED),
-                served=served,
-                remarks=remarks,
-                story=decision_log(outcome),
-                events=_events(outcome),
-                alarms=alarms,
-                detection=alarms and alarm_table(outcome),
-                metrics=everything,
-                recalls=tables.metrics_table(outcome, metric, recalls[:_RECALLS_LISTED]),
-                hidden_recalls=len(recalls[_RECALLS_LISTED:]),
-            )
-        if exports:
-            files |= figure_files([drawing for drawing in (over_time, by_cell, served, alarms) if drawing])
-            frames = {"summary": summary, "by-seed": outcome.by_seed, "by-client": tables.by_client(outcome)}
-            frames |= {"detection": outcome.detection} if alarms else {}
-            files |= {f"tables/{name}.csv": as_csv(frame) for name, frame in frames.items()}
-            files |= {"tables/ranking.tex": tables.as_latex(ranking), "tables/metrics.tex": tables.as_latex(everything)}
+
+
+def _main_metrics_table(outcome: Outcome, metric: str) -> tables.TextTable:
+    return tables.metrics_table(outcome, metric, main_metrics_of(outcome.manifest.stream))
+
+
+def _table_files(outcome: Outcome, metric: str) -> dict[str, bytes]:
+    """Return the CSV and LaTeX files by their paths."""
+    frames = {"summary": outcome.ranking(metric), "by-seed": outcome.by_seed, "by-client": tables.by_client(outcome)}
+    if outcome.manifest.detector:
+        frames["detection"] = outcome.detection
+    files = {f"tables/{name}.csv": as_csv(frame) for name, frame in frames.items()}
+    files["tables/ranking.tex"] = tables.as_latex(tables.ranking_table(outcome, metric))
+    files["tables/metrics.tex"] = tables.as_latex(_main_metrics_table(outcome, metric))
     return files

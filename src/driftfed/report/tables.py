@@ -1,18 +1,34 @@
-"""Tables of text, as the terminal, the page and LaTeX show them, and frames as CSV."""
+"""Tables of text, as the terminal, the page and LaTeX show them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from driftfed.metrics.catalogue import metrics_of
 from driftfed.metrics.ranking import Estimate, estimate
-from driftfed.report.numbers import NOTHING, with_interval, written
+from driftfed.report.numbers import MINUS, NOTHING, headline_metric, with_interval, written
 from driftfed.store.outcome import Outcome
+from driftfed.tasks.base import Metric
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
-_LATEX |= {"±": r"$\pm$", "\u2212": "$-$", NOTHING: "--"} | {sign: "\\" + sign for sign in "&%$#_{}"}
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{sign: "\\" + sign for sign in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "|": r"\textbar{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "\n": " ",
+        "±": r"$\pm$",
+        MINUS: "$-$",
+        NOTHING: "--",
+    }
+)
 
 
 class TextTable(NamedTuple):
@@ -23,74 +39,101 @@ class TextTable(NamedTuple):
     names: int = 1
 
 
-def _baseline_name(outcome: Outcome) -> str:
-    return outcome.task.baseline(outcome.tables).name
-
-
 def ranking_table(outcome: Outcome, metric: str, others: Iterable[str] = ()) -> TextTable:
-    """The strategies by rank, with intervals and paired differences, and the baseline beneath."""
+    """Return the strategies by rank, with intervals and paired differences, and the baseline beneath.
+
+    Each of the ``others`` among the metrics adds a column of means.
+    """
     metrics = metrics_of(outcome.manifest.stream)
-    main, others = metrics[metric], [name for name in others if name != metric]
+    ranking_metric = metrics[metric]
+    other_metrics = {name: metrics[name] for name in others if name != metric}
     rows = []
     for row in outcome.ranking(metric).iter_rows(named=True):
+        score = with_interval(Estimate(row[metric], row["low"], row["high"]), ranking_metric)
         gap = Estimate(row["difference"], row["difference_low"], row["difference_high"])
-        value = with_interval(Estimate(row[metric], row["low"], row["high"]), main)
-        against = "" if row["verdict"] == "best" else with_interval(gap, main, signed=True)
-        rest = [written(row[name], metrics[name]) for name in others]
-        rows.append([str(row["rank"]), row["strategy"], row["verdict"], value, against, *rest])
-    means = outcome.baseline.mean().row(0, named=True)
-    value = NOTHING
-    if means[metric] is not None:
-        varies = outcome.manifest.stream.seeded
-        value = with_interval(estimate(outcome.baseline[metric].drop_nulls().to_numpy()[: None if varies else 1]), main)
-    rows.append(["", _baseline_name(outcome), "baseline", value, "", *(written(means[n], metrics[n]) for n in others)])
+        against_best = "" if row["verdict"] == "best" else with_interval(gap, ranking_metric, signed=True)
+        means = _written_values(row, other_metrics)
+        rows.append([str(row["rank"]), row["strategy"], row["verdict"], score, against_best, *means])
+
+    baseline = _baseline_row(outcome)
+    score = _baseline_score(outcome, metric)
+    rows.append(["", baseline["strategy"], "baseline", score, "", *_written_values(baseline, other_metrics)])
+    other_titles = [other.title for other in other_metrics.values()]
     return TextTable(
-        ["rank", "strategy", "verdict", main.title, "against best", *(metrics[n].title for n in others)], rows, 3
+        ["rank", "strategy", "verdict", ranking_metric.title, "against best", *other_titles], rows, names=3
     )
+
+
+def _written_values(row: dict[str, Any], metrics: dict[str, Metric]) -> list[str]:
+    return [written(row[name], metric) for name, metric in metrics.items()]
+
+
+def _baseline_row(outcome: Outcome) -> dict[str, Any]:
+    """Return the baseline's name and its means over the seeds, in the form of a row of the ranking."""
+    return outcome.baseline.mean().row(0, named=True) | {"strategy": outcome.task.baseline(outcome.tables).name}
+
+
+def _baseline_score(outcome: Outcome, metric: str) -> str:
+    """Write the baseline's value of a metric. It has an interval only if the seeds draw different samples."""
+    schema = outcome.manifest.stream
+    values = outcome.baseline[metric].drop_nulls().to_numpy()
+    if not values.size:
+        return NOTHING
+    return with_interval(estimate(values if schema.seeded else values[:1]), metrics_of(schema)[metric])
 
 
 def metrics_table(outcome: Outcome, metric: str, names: Iterable[str]) -> TextTable:
-    """Means over seeds, for those of these metrics that are defined."""
-    metrics, summary = metrics_of(outcome.manifest.stream), outcome.ranking(metric)
-    names = [name for name in names if summary[name].count()]
-    baseline = outcome.baseline.mean().row(0, named=True) | {"strategy": _baseline_name(outcome)}
-    rows = [[row["strategy"], *(written(row[n], metrics[n]) for n in names)] for row in (*summary.to_dicts(), baseline)]
-    return TextTable(["strategy", *(metrics[name].title for name in names)], rows)
+    """Return the means over the seeds of those named metrics that are defined, in the order of ``metric``."""
+    metrics = metrics_of(outcome.manifest.stream)
+    ranking = outcome.ranking(metric)
+    defined = {name: metrics[name] for name in names if ranking[name].count()}
+    rows = [[row["strategy"], *_written_values(row, defined)] for row in (*ranking.to_dicts(), _baseline_row(outcome))]
+    return TextTable(["strategy", *(shown.title for shown in defined.values())], rows)
+
+
+def event_table(outcome: Outcome) -> TextTable:
+    """Return how many events of each kind a strategy records in an average run."""
+    per_run = (pl.len() / len(outcome.manifest.seeds)).round(1).cast(pl.String).str.strip_suffix(".0")
+    counts = outcome.tables["events"].group_by("strategy", "kind", maintain_order=True).agg(count=per_run)
+    return TextTable(["strategy", "event", "in an average run"], [list(row) for row in counts.iter_rows()], names=2)
 
 
 def by_client(outcome: Outcome) -> pl.DataFrame:
-    """Each strategy's accuracy at each client, over all seeds."""
+    """Return each strategy's headline score at each client over all seeds, with the client's samples in one run."""
     samples = pl.col("samples").sum() // len(outcome.manifest.seeds)
-    return (
-        outcome.tables["scores"]
-        .group_by("strategy", "client", maintain_order=True)
-        .agg(samples, outcome.task.mean_headline().alias(outcome.task.headline))
-    )
+    score = outcome.task.mean_headline().alias(outcome.task.headline)
+    return outcome.tables["scores"].group_by("strategy", "client", maintain_order=True).agg(samples, score)
 
 
 def weakest_clients(outcome: Outcome, labels: list[str], count: int) -> TextTable:
-    """The clients that the first of these strategies serves worst."""
+    """Return the scores at the ``count`` clients that the first of these strategies serves worst."""
+    headline = outcome.task.headline
+    metric = headline_metric(outcome.task)
     clients = by_client(outcome)
-    weakest = clients.filter(strategy=labels[0]).sort(outcome.task.headline, maintain_order=True).head(count)
-    shown = clients.filter(pl.col("client").is_in(weakest["client"].to_list()))
-    accuracy = {(label, client): share for label, client, _, share in shown.iter_rows()}
-    rows = [
-        [
-            client,
-            f"{samples:,}",
-            *(written(accuracy[label, client], outcome.task.metrics()[outcome.task.headline]) for label in labels),
-        ]
-        for _, client, samples, _ in weakest.iter_rows()
-    ]
+    worst_first = clients.filter(strategy=labels[0]).sort(
+        headline, descending=not metric.higher_is_better, maintain_order=True
+    )
+    rows = []
+    for client, samples in worst_first.head(count).select("client", "samples").iter_rows():
+        scores = dict(clients.filter(client=client).select("strategy", headline).iter_rows())
+        rows.append([client, f"{samples:,}", *(written(scores[label], metric) for label in labels)])
     return TextTable(["client", "samples", *labels], rows)
 
 
 def as_latex(table: TextTable) -> bytes:
-    """A ``tabular`` with the rules of the booktabs package."""
+    """Return the table as a ``tabular``, with the rules of the booktabs package."""
+    alignments = "l" * table.names + "r" * (len(table.headings) - table.names)
+    lines = [
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        _latex_row(table.headings),
+        r"\midrule",
+        *map(_latex_row, table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "".join(f"{line}\n" for line in lines).encode()
 
-    def line(cells: list[str]) -> str:
-        return " & ".join("".join(_LATEX.get(letter, letter) for letter in cell) for cell in cells) + r" \\"
 
-    columns = "l" * table.names + "r" * (len(table.headings) - table.names)
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.headings), r"\midrule", *map(line, table.rows)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]).encode()
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells) + r" \\"

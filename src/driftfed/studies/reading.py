@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from driftfed._support.arrays import Floats
 from driftfed.metrics.ranking import estimate
-from driftfed.report.curves import plot_line
+from driftfed.report.curves import plot_line, score_curve
 from driftfed.report.drawing import Drawing, new_figure
 from driftfed.report.numbers import with_interval
 from driftfed.store.outcome import Outcome
@@ -21,6 +21,11 @@ from driftfed.tasks.classification.metrics import METRICS, share_correct
 
 Curve = tuple[Floats, Floats]
 Curves = Mapping[str, Curve]
+
+
+def curve(scores: pl.DataFrame) -> Curve:
+    """Return the steps in a table of scores, and the accuracy at each."""
+    return score_curve(scores, share_correct())
 
 
 def values(outcome: Outcome, strategy: str, metric: str = "accuracy") -> Floats:

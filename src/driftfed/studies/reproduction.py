@@ -18,7 +18,8 @@ from driftfed.api.planning import Plan, execute_plans
 from driftfed.engine.sweep import Workers
 from driftfed.errors import DataWarning, InputError, listing, unknown
 from driftfed.report.drawing import style
-from driftfed.report.page import PAGE, figure_files, fill
+from driftfed.report.page import PAGE, fill
+from driftfed.report.rendering import figure_files
 from driftfed.report.tables import as_latex
 from driftfed.store import folder
 from driftfed.store.claims import claimed

@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from driftfed._support.arrays import Floats
-from driftfed.report.curves import curve
 from driftfed.report.drawing import COLOURS, Drawing, new_figure
-from driftfed.report.maps import model_map
+from driftfed.report.model_map import model_map
 from driftfed.store.outcome import Outcome
-from driftfed.studies.reading import curve_panels, first_of, labels_of, mean_over_scenarios
+from driftfed.studies.reading import curve, curve_panels, first_of, labels_of, mean_over_scenarios
 from driftfed.studies.study import Outcomes
 
 _FAMILIES = ("feddrift", "oracle", "ifca", "cfl", "aue", "kue")
@@ -29,7 +28,7 @@ def over_time(outcomes: Outcomes, labels: Sequence[str]) -> Drawing:
 def clustering(outcome: Outcome) -> Drawing:
     """Draw which model FedDrift and FedDrift-Eager give each client at each step."""
     name = outcome.manifest.stream.name
-    drawing = model_map(outcome, ["feddrift", "feddrift-eager"])[0]
+    drawing = model_map(outcome, ["feddrift", "feddrift-eager"])
     assert drawing is not None
     return drawing._replace(name=f"clustering-{name}", title=f"The learned clustering on {name}")
 

@@ -8,10 +8,9 @@ import polars as pl
 
 from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
-from driftfed.report.curves import curve
 from driftfed.report.tables import TextTable
 from driftfed.scenarios import Drift, Hyperplane, Scenario
-from driftfed.studies.reading import accuracy, curve_panels, exceeds, interval, percent
+from driftfed.studies.reading import accuracy, curve, curve_panels, exceeds, interval, percent
 from driftfed.studies.study import Claim, Measurement, Outcomes, Section, StudyOptions, StudyPart
 
 START = 40

@@ -12,14 +12,13 @@ from scipy.stats import spearmanr
 from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
 from driftfed.errors import DataWarning, InputError, counted
-from driftfed.report.curves import curve
 from driftfed.report.drawing import COLOURS, GREY, Drawing, new_figure
 from driftfed.report.tables import TextTable
 from driftfed.scenarios.impact import CLIENTS, MODEL, TRAINING
 from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
 from driftfed.streams.public import public_file
-from driftfed.studies.reading import draw_curves, percent
+from driftfed.studies.reading import curve, draw_curves, percent
 from driftfed.studies.study import Claim, Measurement, Outcomes, Section, StudyOptions, StudyPart
 
 DETECTOR = "ddm:drift_threshold=1.88,server_share=0.1"

@@ -8,11 +8,10 @@ import polars as pl
 
 from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
-from driftfed.report.curves import curve
 from driftfed.report.tables import TextTable
 from driftfed.scenarios.impact import CLIENTS, DESIGNS, ONSET, STEPS
 from driftfed.store.outcome import Outcome
-from driftfed.studies.reading import Curves, accuracy, curve_panels, exceeds, percent
+from driftfed.studies.reading import Curves, accuracy, curve, curve_panels, exceeds, percent
 from driftfed.studies.study import Claim, Measurement, Outcomes, Section, StudyOptions, StudyPart
 from driftfed.tasks.classification.metrics import share_correct
 
