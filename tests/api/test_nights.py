@@ -36,8 +36,8 @@ def nights(days=16, rows=30, seed=0):
 
 def with_new_names(table, class_day, category_day):
     return table.with_columns(
-        y=pl.when(DAY >= class_day, pl.col("x") > 1).then(pl.lit("maybe")).otherwise("y"),
-        kind=pl.when(DAY >= category_day, pl.col("key") % 3 == 0).then(pl.lit("q")).otherwise("kind"),
+        y=pl.when(class_day <= DAY, pl.col("x") > 1).then(pl.lit("maybe")).otherwise("y"),
+        kind=pl.when(category_day <= DAY, pl.col("key") % 3 == 0).then(pl.lit("q")).otherwise("kind"),
     )
 
 
@@ -72,8 +72,10 @@ def test_updates_equal_one_run_whatever_the_cuts_delays_late_rows_and_new_names(
     table = with_new_names(nights(days, any_of(12, 45), seed), *rng.integers(2, days + 2, 2))
     column_day, client_day = rng.integers(0, days, 2)
     sleeper = any_of(pl.col("x") ** 2, pl.format("s{}", pl.col("key") % 3), pl.col("date") - timedelta(days=400))
-    table = table.with_columns(sleeper=pl.when(DAY >= column_day).then(sleeper))
-    table = table.with_columns(site=pl.when(DAY >= client_day, pl.col("key") % 8 == 0).then(pl.lit("aa")).otherwise("site"))
+    table = table.with_columns(sleeper=pl.when(column_day <= DAY).then(sleeper))
+    table = table.with_columns(
+        site=pl.when(client_day <= DAY, pl.col("key") % 8 == 0).then(pl.lit("aa")).otherwise("site")
+    )
     options = {"step": any_of("1d", "2d"), "warm_up": any_of(1, None)} | any_of({}, {"id": None, "drop": "key"})
     settings = {
         "strategies": [any_of("auto", "feddrift"), any_of("fedadam", "kue:models=2", "local", "reset")],
@@ -153,8 +155,12 @@ def test_rows_that_format_1_stored_are_known_when_they_come_again(tmp_path):
         update(example / "run", site_table()[0][100:900])
 
 
-@pytest.mark.parametrize("columns", [["key", "y"], ["key", "site", "date", "x", "z", "kind", "y"]], ids=["labels", "rows"])
-@pytest.mark.parametrize("settings", [{}, {"label_delay": 2}, {"memory_rule": "reservoir", "memory_samples": 100}], ids=str)
+@pytest.mark.parametrize(
+    "columns", [["key", "y"], ["key", "site", "date", "x", "z", "kind", "y"]], ids=["labels", "rows"]
+)
+@pytest.mark.parametrize(
+    "settings", [{}, {"label_delay": 2}, {"memory_rule": "reservoir", "memory_samples": 100}], ids=str
+)
 def test_corrected_labels_replace_the_old_ones_in_memory_and_closed_scores_stay(tmp_path, columns, settings):
     right = nights(12)
     is_wrong = (DAY < 6) & (pl.col("site") == "a")
@@ -175,7 +181,10 @@ def test_a_correction_may_change_features_and_bring_a_new_class_and_is_counted_o
     run(table, "live", strategies="fedavg")
     table[200].with_columns(x=2.5, y=pl.lit("other")).write_csv("fix.csv")
     assert cli("update live fix.csv --json").json["rows"]["corrected"] == 1
-    assert cli("update live fix.csv --json").json["rows"] | {"repeated": 1, "corrected": 0} == cli("update live fix.csv --json").json["rows"]
+    assert (
+        cli("update live fix.csv --json").json["rows"] | {"repeated": 1, "corrected": 0}
+        == cli("update live fix.csv --json").json["rows"]
+    )
     table[200].select("key", y=pl.lit("third")).write_csv("fix.csv")
     assert cli("update live fix.csv --json").json["rows"]["corrected"] == 1
     results = update("live", nights(7).filter(DAY == 6))
@@ -196,7 +205,7 @@ def test_in_one_table_the_last_row_of_an_id_counts_as_in_an_update(tmp_path):
 @pytest.mark.parametrize("night", [5, 6], ids=["in the first run", "in an update"])
 def test_a_mistyped_date_waits_and_spoils_no_later_night(tmp_path, mistyped, night):
     table = nights(16)
-    keys = table.filter(DAY == night, site="b")["key"][:mistyped]
+    keys = table.filter(night == DAY, site="b")["key"][:mistyped]
     is_mistyped = pl.col("key").is_in(keys.implode())
     typed = table.with_columns(typed=pl.when(is_mistyped).then(pl.col("date") + timedelta(days=12)).otherwise("date"))
 
@@ -206,7 +215,7 @@ def test_a_mistyped_date_waits_and_spoils_no_later_night(tmp_path, mistyped, nig
     with warnings.catch_warnings(record=True, action="always") as caught:
         run(rows(DAY < 6), tmp_path)
         for day in range(6, 16):
-            updated = update(tmp_path, rows(DAY == day))
+            updated = update(tmp_path, rows(day == DAY))
     assert any("Is the date mistyped?" in str(warning.message) for warning in caught)
     assert_same(updated, run(table.filter(~is_mistyped)), table[:20])
 

@@ -12,12 +12,12 @@ import pytest
 
 from driftfed import InputError, Stream
 from driftfed.options.table import ReadingOptions
+from driftfed.streams.parsing.times import read_date_column, read_times
+from driftfed.streams.parsing.values import Values
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.schema import Clock
 from driftfed.streams.tables.clock import continue_timeline, step_names
 from driftfed.streams.tables.later import Later
-from driftfed.streams.parsing.times import read_date_column, read_times
-from driftfed.streams.parsing.values import Values
 
 LONDON = ZoneInfo("Europe/London")
 CHICAGO = ZoneInfo("America/Chicago")

@@ -83,7 +83,7 @@ def test_one_outlier_costs_no_accuracy_in_a_table_or_in_steps():
 
 def test_an_outlier_is_left_out_of_a_column_that_starts_late():
     first_of_march = pl.when(MONTH >= 3).then(ROW).min()
-    late = pl.when(ROW == first_of_march).then(9999).when(MONTH >= 3).then("heat")
+    late = pl.when(first_of_march == ROW).then(9999).when(MONTH >= 3).then("heat")
     moments = read(TABLE.with_columns(late=late)).schema.scaling.columns[2]
     assert (moments.since, moments.outliers, round(moments.spread)) == (3, 1, 1)
 
@@ -229,7 +229,12 @@ def test_the_memory_that_text_takes_follows_the_text_and_not_the_width():
 def test_a_sentence_encoder_knows_words_that_the_run_has_not_met(data, tmp_path):
     things = ["dog", "cat", "horse", "rabbit", "sheep"], ["bus", "car", "truck", "train", "bicycle"]
     rows = [
-        ("a", date(2021, 1 + i // 40, 1), f"{['I saw', 'We found', 'There was'][i % 3]} a {things[i % 2][i % 5]}.", i % 2)
+        (
+            "a",
+            date(2021, 1 + i // 40, 1),
+            f"{['I saw', 'We found', 'There was'][i % 3]} a {things[i % 2][i % 5]}.",
+            i % 2,
+        )
         for i in range(160)
     ]
     table = pl.DataFrame(rows, ["site", "date", "note", "fault"], orient="row")

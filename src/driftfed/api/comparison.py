@@ -17,11 +17,11 @@ from driftfed.models.architectures import GivenModel
 from driftfed.report.conclusion import unstable_training
 from driftfed.store import folder
 from driftfed.store.claims import claimed, stored_manifest
+from driftfed.store.outcome import Outcome
+from driftfed.streams import Stream
 from driftfed.streams.arrival import arrival_steps
 from driftfed.streams.base import BaseStream
 from driftfed.streams.tables.format_1 import as_in_format_1
-from driftfed.store.outcome import Outcome
-from driftfed.streams import Stream
 
 
 def _execute(planned: Plan, place: Path | None, workers: Workers, progress: bool) -> Outcome:
@@ -102,7 +102,14 @@ def compare(
     """
     sharing = workers_or_ray(workers, ray)
     planned = plan(
-        _as_begun(stream, Path(out).expanduser()) if resume and out is not None else stream, strategies, model=model, seeds=seeds, metric=metric, detector=detector, device=device, **training
+        _as_begun(stream, Path(out).expanduser()) if resume and out is not None else stream,
+        strategies,
+        model=model,
+        seeds=seeds,
+        metric=metric,
+        detector=detector,
+        device=device,
+        **training,
     )
     if out is None:
         if resume or overwrite:

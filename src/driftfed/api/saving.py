@@ -25,7 +25,11 @@ def _report_files(outcome: Outcome, metric: str | None) -> dict[str, bytes]:
 
 def report_paths(target: Path) -> list[str]:
     """Return the paths, in a run folder, of the page and of the figures and tables beside it."""
-    beside = [path for pattern in ("figures/*.png", "figures/*.pdf", "tables/*.csv", "tables/*.tex") for path in target.glob(pattern)]
+    beside = [
+        path
+        for pattern in ("figures/*.png", "figures/*.pdf", "tables/*.csv", "tables/*.tex")
+        for path in target.glob(pattern)
+    ]
     return ["report.html", *(path.relative_to(target).as_posix() for path in sorted(beside))]
 
 
@@ -43,7 +47,9 @@ def write_report(target: Path, outcome: Outcome, metric: str | None = None) -> N
     _delete_stale(target, report)
 
 
-def save_with_report(target: Path, outcome: Outcome, private: bool = True, others: Mapping[str, bytes] | None = None) -> None:
+def save_with_report(
+    target: Path, outcome: Outcome, private: bool = True, others: Mapping[str, bytes] | None = None
+) -> None:
     """Write a run, its report and any other files to a folder that is locked: all of it, or none."""
     report = _report_files(outcome, None)
     folder.save(target, outcome, private, {**report, **(others or {})})

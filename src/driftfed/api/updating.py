@@ -119,7 +119,11 @@ def update_folder(
         for position, spec in enumerate(manifest.strategies):
             strategy = stored_strategy(spec, own_strategies)
             for seed in manifest.seeds:
-                origin = Origin(read_state_file(stored.state_files, origin_file(position, seed)), memory) if first_step else None
+                origin = (
+                    Origin(read_state_file(stored.state_files, origin_file(position, seed)), memory)
+                    if first_step
+                    else None
+                )
                 runs.append(
                     Run(
                         stream,
@@ -138,7 +142,9 @@ def update_folder(
 
         # An update that changed nothing, as a repeated one does, leaves the one before it open to `undo`.
         has_changed = any(counts[kind] for kind in ("new", "corrected", "labelled", "unplaced")) or allow_gap
-        previous = present_version(target, stored, report_paths(target)) if has_changed else previous_version(target, stored)
+        previous = (
+            present_version(target, stored, report_paths(target)) if has_changed else previous_version(target, stored)
+        )
         save_with_report(target, outcome, others=undo_file(previous, outcome) if previous else None)
     return outcome, counts
 

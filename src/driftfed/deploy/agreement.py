@@ -57,7 +57,14 @@ def agree(network: Network, given: Mapping[str, Any]) -> CellSizes:
     descriptions = ask("describe", options=dict(given))
     layout = _common_layout([TableLayout.model_validate(each["layout"]) for each in descriptions])
     transforms = _common_transforms([Transforms.model_validate(each["transforms"]) for each in descriptions])
-    unknown_yet: dict[str, Any] = {"rows": 0, "steps": 0, "features": (), "classes": (), "warm_up": 0, "fingerprint": ""}
+    unknown_yet: dict[str, Any] = {
+        "rows": 0,
+        "steps": 0,
+        "features": (),
+        "classes": (),
+        "warm_up": 0,
+        "fingerprint": "",
+    }
     schema = Schema(name="sites", clients=clients, table=layout, transforms=transforms, **unknown_yet)
     network.context["schema"] = schema.model_dump_json()
 

@@ -31,9 +31,9 @@ from driftfed.strategies.catalogue import from_spec
 from driftfed.streams.schema import Schema
 from driftfed.streams.tables import fitting
 from driftfed.streams.tables.build import labelled_in_order, parsed_rows
+from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.first import read_first
 from driftfed.streams.tables.later import open_later
-from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.rows import IS_LABELLED, in_order, joined, last_of_each_id
 from driftfed.streams.tables.table_stream import TableStream
 from driftfed.tasks.base import Extras, Statistics
@@ -92,7 +92,9 @@ class _Site:
         """Return the fields of these cells' `Summary`."""
         return vars(self._simulator_at(step).summarise(cells))
 
-    def evaluate(self, step: int, pool: Weights, predictors: list[Mixtures], cells: Cells, extras: Extras) -> Statistics:
+    def evaluate(
+        self, step: int, pool: Weights, predictors: list[Mixtures], cells: Cells, extras: Extras
+    ) -> Statistics:
         """Return the fields of an `Evaluation` that were asked for."""
         evaluation = self._simulator_at(step).evaluate(pool, predictors, cells, extras)
         return {name: value for name, value in vars(evaluation).items() if value is not None}

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from driftfed._support.stored import Stored
 from driftfed.errors import InputError
 from driftfed.options.training import Training
 from driftfed.store.migrations import FORMAT, migrate
 from driftfed.streams.schema import Schema
-from driftfed._support.stored import Stored
 
 
 class StrategySpec(Stored):

@@ -68,7 +68,10 @@ def files_of_stream(run: Run) -> StateFiles:
     append_state = run.stream.append_state
     if not append_state:
         return {}
-    return {MEMORY: lambda: encode(_memory_before_open_step(run)), APPEND_STATE: lambda: encode(append_state.state_dict())}
+    return {
+        MEMORY: lambda: encode(_memory_before_open_step(run)),
+        APPEND_STATE: lambda: encode(append_state.state_dict()),
+    }
 
 
 def _memory_before_open_step(run: Run) -> dict[str, Any]:

@@ -11,19 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed._support.limits import MAX_CLASSES, MAX_STEPS
+from driftfed._support.limits import MAX_CLASSES, MAX_NUMBER, MAX_STEPS
 from driftfed._support.names import name_of, natural_order
 from driftfed.errors import DataWarning, InputError, counted
 from driftfed.streams.base import BaseStream
-from driftfed._support.limits import MAX_NUMBER
+from driftfed.streams.schema import Schema
+from driftfed.streams.steps import Cell, Step, StepCells
 from driftfed.streams.transforms.base import Period
 from driftfed.streams.transforms.numbers import Numbers
 from driftfed.streams.transforms.scaling import Scaler, Scaling, fit_scaling, summarise_numbers
 from driftfed.streams.transforms.stage import Transforms, run_fit
 from driftfed.streams.warm_up import warm_up_steps
-from typing import Any
-from driftfed.streams.schema import Schema
-from driftfed.streams.steps import Cell, Step, StepCells
 
 
 class _CheckedCell(NamedTuple):

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats, Ints
+from driftfed._support.limits import MAX_NUMBER
 from driftfed._support.names import are_truth_values, name_key, name_of, natural_order, plain_number
 from driftfed.errors import InputError, counted, listing
-from driftfed.streams.readers.table import Table
-from driftfed._support.limits import MAX_NUMBER
 from driftfed.streams.parsing.numbers import (
     NUMERIC_SHARE,
     are_marks,
@@ -22,6 +21,7 @@ from driftfed.streams.parsing.numbers import (
     without_units,
 )
 from driftfed.streams.parsing.spellings import group_spellings, match_spellings
+from driftfed.streams.readers.table import Table
 
 MISSING = ("na", "n/a", "nan", "null", "?", "#n/a", "<na>", "\\n", "nat")
 # These are missing among numbers, but may be real names among text.

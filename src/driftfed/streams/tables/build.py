@@ -19,15 +19,15 @@ from driftfed.streams.images.pictures import picture_images
 from driftfed.streams.parsing.values import Names
 from driftfed.streams.schema import Schema
 from driftfed.streams.tables.append_state import IDS, NO_CORRECTIONS, AppendState
+from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.deduplication import NO_DIGESTS, feature_digests, row_digests
 from driftfed.streams.tables.first import FirstTable, read_first
 from driftfed.streams.tables.fitting import Encoding, check_classes, fit_up_to_and_past
-from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.revisions import with_new_ids
 from driftfed.streams.tables.rows import COLUMNS, joined
 from driftfed.streams.tables.sources import image_paths
 from driftfed.streams.tables.strays import find_strays
-from driftfed.streams.tables.table_stream import TableStream, positions
+from driftfed.streams.tables.table_stream import TableStream
 from driftfed.streams.transforms.base import Period, field_of
 from driftfed.streams.transforms.categories import Categories, as_series
 from driftfed.streams.transforms.numbers import as_matrix

@@ -9,9 +9,9 @@ import numpy as np
 from driftfed._support.arrays import Ints
 from driftfed._support.names import natural_order
 from driftfed.errors import InputError, listing
+from driftfed.streams.parsing.values import Names
 from driftfed.streams.readers.files import bare_name
 from driftfed.streams.readers.table import Table
-from driftfed.streams.parsing.values import Names
 
 _MANY_ROWS = 10  # where the typical client has so many, a client of one row is likely a mistake
 

@@ -11,13 +11,13 @@ from driftfed._support.arrays import Flags, Ints, rows_of
 from driftfed._support.limits import MAX_STEPS
 from driftfed._support.zones import find_zone
 from driftfed.errors import InputError
-from driftfed.streams.schema import Clock
 from driftfed.streams.parsing import zones
 from driftfed.streams.parsing.time_formats import check_format, lacks_date
 from driftfed.streams.parsing.time_parts import NUMBER, in_order_of_length, mostly
 from driftfed.streams.parsing.times import read_times
 from driftfed.streams.parsing.values import MISSING_NUMBER, Values
 from driftfed.streams.parsing.zones import DAY, HOUR, MINUTE, SECOND, Times
+from driftfed.streams.schema import Clock
 
 _WEEK = 7 * DAY
 _MONTHS = {"mo": 1, "month": 1, "q": 3, "quarter": 3, "y": 12, "year": 12}

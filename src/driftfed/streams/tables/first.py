@@ -84,7 +84,9 @@ def _feature_columns(table: Table, options: TableOptions, label: str, placing: l
 
 def _note_left_out(table: Table, rows: Ints, reason: str) -> None:
     if len(rows):
-        table.notes.append(f"Left out {reason}: {counted(len(rows), 'row')}, the first at {table.where(int(rows.min()))}.")
+        table.notes.append(
+            f"Left out {reason}: {counted(len(rows), 'row')}, the first at {table.where(int(rows.min()))}."
+        )
 
 
 def _named_clients(values: Values, options: TableOptions, column: str | None) -> Names | None:

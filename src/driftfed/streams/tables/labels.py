@@ -11,9 +11,9 @@ from driftfed._support.arrays import Floats
 from driftfed._support.limits import MAX_CLASSES
 from driftfed._support.names import name_of, plain_number
 from driftfed.errors import InputError, listing
+from driftfed.streams.parsing.values import MISSING, MISSING_NUMBER, Names, Values
 from driftfed.streams.readers.table import Table
 from driftfed.streams.schema import Label
-from driftfed.streams.parsing.values import MISSING, MISSING_NUMBER, Names, Values
 
 _COMPARISON = re.compile(r"(.+?)\s*(>=|<=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*")
 _OPERATORS = {">": (operator.gt, "<="), ">=": (operator.ge, "<"), "<": (operator.lt, ">="), "<=": (operator.le, ">")}

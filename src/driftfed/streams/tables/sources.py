@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from driftfed._support.arrays import Ints
 from driftfed.errors import InputError
 from driftfed.streams.parsing.values import Values
 from driftfed.streams.readers.files import read_files
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.readers.table import Table
-
-import numpy as np
-from driftfed._support.arrays import Ints
 
 
 def open_table(source: Any, header: bool | None, known_column: str, encoding: str | None) -> Table:

@@ -62,7 +62,9 @@ class Transforms(Stored):
     def used_columns(self) -> list[str]:
         """Return the columns that have any effect on the features yet."""
         others = {transform.column: transform.since is not None for transform in self.others}
-        return [column for column in self.columns if (others[column] if column in others else self.numbers.is_used(column))]
+        return [
+            column for column in self.columns if (others[column] if column in others else self.numbers.is_used(column))
+        ]
 
     @property
     def is_sparse(self) -> bool:
