@@ -45,7 +45,7 @@ class CellSizes(BaseStream):
 
 
 def agree(network: Network, given: Mapping[str, Any]) -> CellSizes:
-    """Return the stream that one table of all the sites' rows would be, and leave its schema in the network's context."""
+    """Return the stream that one table of all the sites' rows would be. Its schema joins the network's context."""
     options = TableOptions.checked({**given, "clients": 1})
     clients = tuple(natural_order(network.names))
 

@@ -24,8 +24,8 @@ NO_CORRECTIONS = pl.DataFrame(schema={**COLUMNS, "has_features": pl.Boolean()})
 class AppendState:
     """The open end of a table, and what is known of the rest.
 
-    An update does the steps from ``open_step`` on again, with the rows that it brings. That is the last step, as a rule.
-    It is step 0 for as long as the default warm-up has too few rows, so that the warm-up can still grow.
+    An update does the steps from ``open_step`` on again, with the rows that it brings. As a rule that is the last
+    step. It is step 0 for as long as the default warm-up has too few rows, so that the warm-up can still grow.
     """
 
     open_step: int

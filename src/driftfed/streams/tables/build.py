@@ -95,7 +95,7 @@ def _notes_on_steps(first: FirstTable, labelled: Ints, sizes: Ints, warm_up: int
     client_count = len(np.unique(clients))
     cell_count = len(run_bounds(steps, clients)) - 1
     if filled_steps < len(sizes) / 2:
-        yield f"Only {filled_steps:,} of the {len(sizes):,} steps hold rows. Check --step, and the first and last times."
+        yield f"Only {filled_steps:,} of the {len(sizes):,} steps hold rows. Check --step, and the range of times."
     if client_count > 2 and cell_count < filled_steps + client_count:
         yield "The clients hardly share a step. If the rows are sorted by client, give --time."
     if first.options.warm_up is None and sizes[:warm_up].sum() > sizes.sum() / 2:

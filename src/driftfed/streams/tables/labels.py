@@ -52,6 +52,7 @@ def classes_of_comparison(label: Label) -> tuple[str, ...]:
 def compared(numbers: Floats, label: Label) -> Names:
     """Return the class of each number under a comparison."""
     assert label.comparison is not None
+    assert label.threshold is not None
     compare, _ = _OPERATORS[label.comparison]
     return Names(classes_of_comparison(label), np.where(np.isnan(numbers), -1, compare(numbers, label.threshold)))
 

@@ -32,8 +32,8 @@ def revise(state: AppendState, again: pl.DataFrame, layout: TableLayout) -> Revi
     """Take in rows whose ids are known.
 
     ``again`` has their ids and labels, all of their features or none, and their places if the table gives them. A
-    missing label leaves the old one. An open row is replaced. A closed one gets a correction, which changes the clients'
-    memories from the open step on and leaves its score as it is.
+    missing label leaves the old one. An open row is replaced. A closed one gets a correction, which changes the
+    clients' memories from the open step on and leaves its score as it is.
     """
     has_features = bool(feature_fields(again))
     known = state.ids.with_columns(key=pl.int_range(1, pl.len() + 1)).rename(
@@ -81,7 +81,7 @@ def _with_places(again: pl.DataFrame, layout: TableLayout) -> pl.DataFrame:
 
 
 def _replaced(stored: pl.DataFrame, changed: pl.DataFrame, has_features: bool) -> pl.DataFrame:
-    """Return the stored rows with these in place of those of the same id. Without features, they keep the stored ones."""
+    """Put changed rows in place of the stored ones of the same id. If they bring no features, the old ones stay."""
     is_replaced = pl.col("id").is_in(changed["id"].implode()).fill_null(False)
     changed = changed.drop(pl.selectors.starts_with("old "), "digest")
     if not has_features:

@@ -43,7 +43,7 @@ def in_order(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def last_of_each_id(ids: pl.Series, is_labelled: Flags) -> Flags:
-    """Return whether each row is the one that counts for its id: the last with a label or, if none has one, the last."""
+    """Return whether each row is the one that counts for its id: the last with a label, or else the last."""
     order = np.argsort(is_labelled, kind="stable")
     counts = np.empty(len(ids), np.bool_)
     counts[order] = ids.gather(order).is_last_distinct().to_numpy()

@@ -22,8 +22,8 @@ _THURSDAY = 3  # the weekday of 1 January 1970
 class Calendar(ColumnTransform):
     """A date becomes its weekday, one-hot, and the sine and cosine of its place in the year, the month and the day.
 
-    Unless it is the row's own time, its distance from that time is a feature too, which makes an age of a date of birth.
-    A missing date is all zeros.
+    Unless it is the row's own time, its distance from that time is a feature too, which turns a date of birth into
+    an age. A missing date is all zeros.
     """
 
     kind: Literal["calendar"] = "calendar"

@@ -112,7 +112,7 @@ def read_numbers(values: Values, column: str, name: str) -> Floats:
 
 
 def _has_other_unit(values: Floats, moments: Moments) -> bool:
-    """Return whether these values look like multiples of the earlier ones, and not just like another part of a cycle."""
+    """Return whether these values look like multiples of the earlier ones, and not like another part of a cycle."""
     size = np.hypot(values.mean(), values.std())
     usual_size = np.hypot(moments.mean, moments.spread)
     is_sine = np.abs(values).max() <= 1 and usual_size <= 1  # or a share, or a correlation

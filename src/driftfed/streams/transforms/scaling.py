@@ -78,6 +78,9 @@ class _Sums(NamedTuple):
         """Return these moments for the chosen columns, and the other's for the rest."""
         return _Sums(*(np.where(chosen, mine, theirs) for mine, theirs in zip(self, other, strict=True)))
 
+    def of_columns(self, columns: Ints) -> "_Sums":
+        return _Sums(self.counts[columns], self.means[columns], self.squares[columns], self.are_binary[columns])
+
     def spreads(self) -> Floats:
         return np.sqrt(self.squares / np.maximum(self.counts, 1))
 
@@ -169,7 +172,7 @@ class _ScalingFit:
     def add(self, columns: Ints, sums: _Sums, outliers: Ints, next_step: int) -> None:
         """Take in these columns' moments up to ``next_step``, and fix those that are now good enough."""
         is_waiting = self._since[columns] == _WAITING
-        before = _Sums(*(array[columns] for array in self._sums))
+        before = self._sums.of_columns(columns)
         total = before.plus(sums).where(is_waiting, before)
         self._outliers[columns] += outliers * is_waiting
 

@@ -27,8 +27,8 @@ Requests = dict[int, Any]  # by the position of the transform that makes each
 class Transforms(Stored):
     """How a table's feature columns become the model's inputs: first all the numbers, and then each other column.
 
-    A column that is empty in the warm-up has a place among the numbers, since nothing shows yet what it will hold. If it
-    turns out to hold something else, that feature stays 0. So a run that has met its values is alike to one that has not.
+    A column that is empty in the warm-up has a place among the numbers, since nothing shows yet what it will hold. If
+    it turns out to hold something else, that feature stays 0. So the early steps are the same whatever comes later.
     """
 
     columns: tuple[str, ...]  # in the table's order
