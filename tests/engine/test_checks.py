@@ -49,7 +49,7 @@ class CountsClientsOnce(FedAvg):
 @dataclass(frozen=True)
 class Peeks(FedAvg):
     def step(self, state, federation):
-        return State({0: state.pool[0] + federation._clients.memory.x[:1].size})
+        return State({0: state.pool[0] + federation._backend.memory.x[:1].size})
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,10 @@ from driftfed._support.limits import check_fits
 from driftfed._support.randomness import digest, mixed
 from driftfed.errors import InputError
 from driftfed.federation.cells import NO_CELLS, Cells
+from driftfed.federation.corrections import corrected
 from driftfed.options.training import Training
 from driftfed.streams.matrices import with_width
-from driftfed.streams.steps import Step
+from driftfed.streams.steps import Corrections, Step
 from driftfed.tasks.base import Targets
 
 _NO_LIMIT = 2**62
@@ -29,7 +30,9 @@ _STEP_IDS = {
     "trained": "trained",
     "concepts": "concepts",
     "stable": "stable",
+    "keys": "keys",
 }
+_SNAPSHOT_VERSION = 2  # The first has no keys of rows, and no number.
 
 
 class Memory:
@@ -61,11 +64,17 @@ class Memory:
         self._training = training
         self._starts: Ints = np.zeros(0, np.int64)  # the first row of each cell
         self._priorities = np.zeros(0, np.uint64)  # of each row; a reservoir keeps those with the lowest
+        self._keys: Ints = np.zeros(0, np.int64)  # of each row, by which it can be corrected; 0 if it has none
         self._used = 0  # rows, the gaps included
         self._waiting: deque[Step] = deque()  # the steps whose labels are not yet due
 
     def receive(self, step: Step) -> bool:
-        """Take in a step, and release the one whose labels are now due. Return whether any cell came in."""
+        """Take in a step, and release the one whose labels are now due. Return whether any cell came in.
+
+        The step's corrections come first, and apply to the rows that are still held or waiting.
+        """
+        if step.corrections is not None:
+            self._correct(step.corrections)
         if step.trained.any():
             self._wait(step.only(step.trained))
         if not self._waiting or self._waiting[0].index + self._training.label_delay > step.index:
@@ -100,23 +109,30 @@ class Memory:
         """Return everything that is held, as plain data. Run folders store it, so its keys never change."""
         rows = rows_of(self._starts, self.cells.samples)
         return {
+            "version": _SNAPSHOT_VERSION,
             "step": self.step,
             "clients": list(self.positions),
             "cells": self.cells,
             "x": self.x[rows],
             "y": self.y[rows],
             "lots": self._priorities[rows],
+            "keys": self._keys[rows],
             "waiting": [{key: getattr(step, name) for key, name in _STEP_IDS.items()} for step in self._waiting],
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         """Undo `snapshot`, on a memory that is still empty."""
+        if "version" not in snapshot and "keys" not in snapshot:
+            snapshot = _upgraded(snapshot)
+        if required(snapshot, "version") != _SNAPSHOT_VERSION:
+            raise InputError("The clients' memories were stored by a later driftfed. Upgrade driftfed.")
         self._enrol(required(snapshot, "clients"))
         self.step = required(snapshot, "step")
         self.cells = required(snapshot, "cells")
         self.x = with_width(required(snapshot, "x"), self.x.shape[1])
         self.y = required(snapshot, "y")
         self._priorities = required(snapshot, "lots")
+        self._keys = required(snapshot, "keys")
         self._starts = bounds_of(self.cells.samples)[:-1]
         self._used = len(self.y)
         for stored in required(snapshot, "waiting"):
@@ -127,6 +143,13 @@ class Memory:
         if step.x.shape[1] != self.x.shape[1]:
             step = replace(step, x=with_width(step.x, self.x.shape[1]))
         self._waiting.append(step)
+
+    def _correct(self, corrections: Corrections) -> None:
+        self.x, self.y = corrected(self.x, self.y, self._keys, corrections)
+        for position, step in enumerate(list(self._waiting)):
+            if step.keys is not None:
+                x, y = corrected(step.x, step.y, step.keys, corrections)
+                self._waiting[position] = replace(step, x=x, y=y)
 
     def _find(self, cells: Cells) -> Ints:
         """Return the position of each of these cells among those that are held."""
@@ -168,6 +191,8 @@ class Memory:
             self._priorities[new_rows] = priorities[order]
         self.x[new_rows] = step.x[order]
         self.y[new_rows] = step.y[order]
+        if step.keys is not None:
+            self._keys[new_rows] = step.keys[order]
 
         by_client = np.argsort(clients)
         arrived = Cells(np.full(len(clients), step.index), clients[by_client], step.sizes[by_client])
@@ -183,6 +208,7 @@ class Memory:
         np.take(self.x, rows, axis=0, out=x[: len(rows)], mode="clip")  # in this mode NumPy makes no buffer
         self.x = x
         self.y = np.pad(self.y[rows], (0, capacity - len(rows)))
+        self._keys = np.pad(self._keys[rows], (0, capacity - len(rows)))
         self._priorities = np.pad(self._priorities[rows], (0, capacity - len(rows)))
         self._starts = bounds_of(self.cells.samples)[:-1]
         self._used = len(rows)
@@ -217,6 +243,15 @@ class Memory:
         kept = np.empty_like(cells.samples)
         kept[order] = fitting
         return kept
+
+
+def _upgraded(snapshot: dict[str, Any]) -> dict[str, Any]:
+    """Return a snapshot of the first version in the current form. None of its rows can be corrected."""
+    return snapshot | {
+        "version": _SNAPSHOT_VERSION,
+        "keys": np.zeros(len(required(snapshot, "y")), np.int64),
+        "waiting": [stored | {"keys": None} for stored in required(snapshot, "waiting")],
+    }
 
 
 def stored_width(snapshot: dict[str, Any]) -> int:

@@ -66,6 +66,8 @@ class Simulator:
 
     def receive(self, step: Step) -> bool:
         self.model.task.check_targets(step.y)
+        if step.corrections is not None:
+            self.model.task.check_targets(step.corrections.y)
         return self.memory.receive(step)
 
     def count_targets(self, cells: Cells) -> Ints:

@@ -86,6 +86,8 @@ class _Injected(Scenario):
             sizes=_count_by_cell(kept, bounds),
             concepts=scheduled.concept[clients],
             stable=scheduled.stable[clients],
+            keys=None,
+            corrections=None,  # they would undo the injected drift
         )
 
 

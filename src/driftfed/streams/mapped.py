@@ -31,7 +31,10 @@ class MappedStream(BaseStream):
         if first_uncached >= self.schema.steps:
             return
         for step in self._stream.iter_steps(seed, first_uncached):
-            mapped = replace(step, x=self._function(step.x))
+            corrections = step.corrections
+            if corrections is not None:
+                corrections = corrections._replace(x=self._function(corrections.x))
+            mapped = replace(step, x=self._function(step.x), corrections=corrections)
             if not self.schema.seeded and step.index == len(self._cache):
                 self._cache.append(mapped)
             yield mapped

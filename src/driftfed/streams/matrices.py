@@ -15,3 +15,10 @@ def with_width(x: Floats, width: int) -> Floats:
 def with_columns(x: Floats, order: Ints) -> Floats:
     """Return the columns in this order."""
     return x.take(order, axis=1)
+
+
+def with_rows_replaced(x: Floats, rows: Ints, replacements: Floats) -> Floats:
+    """Return a copy of the matrix, with these rows replaced."""
+    x = x.copy()
+    x[rows] = replacements
+    return x
