@@ -1,8 +1,10 @@
 """A stream that is a list of steps, with late names, corrected rows or sparse features as a test needs them."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from driftfed._support.codec import decode, encode
 from driftfed.api.planning import plan
@@ -11,14 +13,14 @@ from driftfed.engine.execution import execute
 from driftfed.engine.loop import Loop
 from driftfed.engine.run import Origin
 from driftfed.store.outcome import gather
-from driftfed.streams.base import BaseStream
+from driftfed.streams import Stream
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 
 CLIENTS = ("east", "north", "west")
 
 
-class Listed(BaseStream):
+class Listed(Stream):
     def __init__(self, steps, features, classes, **fields):
         self.steps = steps
         self.schema = Schema(
@@ -86,3 +88,18 @@ def results_of(stream, strategy, prefix=None, **settings):
         origin = Origin(*decode(encode([loop.checkpoint(), loop.backend.memory.snapshot()])))
         run = replace(run, stream=stream, origin=origin)
     return Results(gather(planned.manifest, [run], [execute(run)]))
+
+
+def sparse_form(stream):
+    """The same stream, with sparse features."""
+    sparse = copy.copy(stream)
+    sparse.schema = stream.schema.model_copy(update={"sparse": True})
+    sparse.steps = [
+        replace(
+            step,
+            x=csr_array(step.x),
+            corrections=step.corrections and step.corrections._replace(x=csr_array(step.corrections.x)),
+        )
+        for step in stream.steps
+    ]
+    return sparse

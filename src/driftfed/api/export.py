@@ -13,6 +13,7 @@ from driftfed._support.files import explained
 from driftfed._support.spreadsheets import as_csv
 from driftfed.errors import InputError
 from driftfed.streams.base import BaseStream
+from driftfed.streams.matrices import check_dense
 from driftfed.streams.steps import Step
 
 ENDINGS = (".csv", ".csv.gz", ".parquet")
@@ -44,6 +45,7 @@ def _chunks(stream: BaseStream, seed: int, truth: bool) -> Iterator[pl.DataFrame
 
 def export_stream(stream: BaseStream, path: Path, seed: int, truth: bool, overwrite: bool) -> None:
     """Write a row for each sample, a few steps at a time. The file appears only once it is whole."""
+    check_dense(stream.schema, "An export")
     name = path.name.lower()
     if not name.endswith(ENDINGS):
         raise InputError(f"The file's name must end in {', '.join(ENDINGS)}, which {path.name} does not.")

@@ -18,6 +18,7 @@ from driftfed.store.outcome import Outcome
 from driftfed.store.restore import stored_model
 from driftfed.store.state_files import read_last_state
 from driftfed.streams.images.pictures import picture_images
+from driftfed.streams.matrices import Matrix
 from driftfed.streams.scaling import Scaler
 from driftfed.streams.tables.features import image_paths
 from driftfed.streams.tables.later import Later
@@ -88,7 +89,7 @@ class Predictor:
             warnings.warn(note, DataWarning, stacklevel=4)
         return np.array([self._positions.get(name, UNSEEN_CLIENT) for name in names])
 
-    def _predict_sorted(self, x: Floats, positions: Ints) -> Predictions:
+    def _predict_sorted(self, x: Matrix, positions: Ints) -> Predictions:
         clients, sizes = np.unique(positions, return_counts=True)
         mixtures = mixtures_for(self._assignment, self._pool, clients)
         pool, (in_pool,) = stack_used(self._pool, [mixtures], self._model.size)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from driftfed._support.arrays import Floats
 from driftfed.diagnosis.changes import DetectedChange, describe_change, measure_displacement
 from driftfed.diagnosis.clients.basis import Basis, TermGroups
+from driftfed.diagnosis.clients.folding import folded
 from driftfed.diagnosis.clients.probes import Prober
 from driftfed.diagnosis.clients.samples import Samples
 from driftfed.diagnosis.clients.summaries import CellSummaries, pool_summaries, summarise_cells
@@ -44,6 +45,8 @@ class Examination:
 
 def examine(stream: BaseStream) -> Examination:
     """Find a stream's changes, judge each, and measure its drift."""
+    if stream.schema.sparse:
+        stream = folded(stream)
     schema = stream.schema
     samples = Samples(stream)
     clients = range(len(schema.clients))

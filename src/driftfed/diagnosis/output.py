@@ -42,7 +42,7 @@ def change_table(examination: Examination) -> pl.DataFrame:
             "speed": change.speed,
             "severity": change.severity,
             "concept": change.concept,
-            "columns": [schema.features[column] for column in change.columns],
+            "columns": list(dict.fromkeys(schema.features[column] for column in change.columns)),
         }
         for change in sorted(examination.changes, key=lambda change: (change.step, change.client))
     ]

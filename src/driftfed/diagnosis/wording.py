@@ -36,8 +36,10 @@ class DriftEvent(NamedTuple):
 
     def moved_columns(self, schema: Schema) -> str:
         """List the columns that moved most at the most clients."""
-        counts = Counter(column for change in self.changes for column in change.columns)
-        return listing(schema.features[column] for column, _ in counts.most_common(COLUMNS_NAMED))
+        counts: Counter[str] = Counter()
+        for change in self.changes:  # the sums of one hashed column share its name, and count once
+            counts.update(dict.fromkeys((schema.features[column] for column in change.columns), 1))
+        return listing(name for name, _ in counts.most_common(COLUMNS_NAMED))
 
 
 class Advice(NamedTuple):

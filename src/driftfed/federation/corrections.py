@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints
-from driftfed.streams.matrices import with_rows_replaced, with_width
+from driftfed._support.arrays import Ints
+from driftfed.streams.matrices import Matrix, with_rows_replaced, with_width
 from driftfed.streams.steps import Corrections
 from driftfed.tasks.base import Targets
 
@@ -17,7 +17,7 @@ class _Matches(NamedTuple):
     corrections: Ints
 
 
-def corrected(x: Floats, y: Targets, keys: Ints, corrections: Corrections) -> tuple[Floats, Targets]:
+def corrected(x: Matrix, y: Targets, keys: Ints, corrections: Corrections) -> tuple[Matrix, Targets]:
     """Return the features and the targets of the rows with these keys, corrected.
 
     If any row is corrected, both arrays are new ones. The old ones may be shared with other runs, and a trainer may

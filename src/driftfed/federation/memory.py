@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints, bounds_of, rows_of, run_bounds
+from driftfed._support.arrays import Ints, bounds_of, rows_of, run_bounds
 from driftfed._support.codec import required
 from driftfed._support.limits import check_fits
 from driftfed._support.randomness import digest, mixed
@@ -14,7 +14,7 @@ from driftfed.errors import InputError
 from driftfed.federation.cells import NO_CELLS, Cells
 from driftfed.federation.corrections import corrected
 from driftfed.options.training import Training
-from driftfed.streams.matrices import with_width
+from driftfed.streams.matrices import Matrix, as_plain, as_sparse, from_plain, is_sparse, with_rows_appended, with_width
 from driftfed.streams.steps import Corrections, Step
 from driftfed.tasks.base import Targets
 
@@ -38,7 +38,8 @@ _SNAPSHOT_VERSION = 2  # The first has no keys of rows, and no number.
 class Memory:
     """All clients' samples in one pair of arrays, in which each cell is a run of rows.
 
-    Rows are appended, and the gaps that forgotten cells leave are closed when the arrays are full.
+    Rows are appended, and the gaps that forgotten cells leave are closed when the arrays are full. If the steps'
+    features are sparse, so is ``x``, and it ends at the last row that is used.
 
     Attributes
     ----------
@@ -59,7 +60,7 @@ class Memory:
         self.positions: dict[str, int] = {}
         self.tokens = np.zeros(0, np.uint64)
         self.cells = NO_CELLS
-        self.x: Floats = np.zeros((0, features), np.float32)
+        self.x: Matrix = np.zeros((0, features), np.float32)
         self.y: Targets = np.zeros(0, target_type)
         self._training = training
         self._starts: Ints = np.zeros(0, np.int64)  # the first row of each cell
@@ -113,11 +114,11 @@ class Memory:
             "step": self.step,
             "clients": list(self.positions),
             "cells": self.cells,
-            "x": self.x[rows],
+            "x": as_plain(self.x[rows]),
             "y": self.y[rows],
             "lots": self._priorities[rows],
             "keys": self._keys[rows],
-            "waiting": [{key: getattr(step, name) for key, name in _STEP_IDS.items()} for step in self._waiting],
+            "waiting": [_stored_step(step) for step in self._waiting],
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -129,14 +130,14 @@ class Memory:
         self._enrol(required(snapshot, "clients"))
         self.step = required(snapshot, "step")
         self.cells = required(snapshot, "cells")
-        self.x = with_width(required(snapshot, "x"), self.x.shape[1])
+        self.x = with_width(from_plain(required(snapshot, "x")), self.x.shape[1])
         self.y = required(snapshot, "y")
         self._priorities = required(snapshot, "lots")
         self._keys = required(snapshot, "keys")
         self._starts = bounds_of(self.cells.samples)[:-1]
         self._used = len(self.y)
         for stored in required(snapshot, "waiting"):
-            self._wait(Step(**{name: required(stored, key) for key, name in _STEP_IDS.items()}))
+            self._wait(_restored_step(stored))
 
     def _wait(self, step: Step) -> None:
         """Keep a step until its labels are due."""
@@ -177,6 +178,8 @@ class Memory:
             oldest = np.searchsorted(self.cells.step, step.index - self._training.memory, side="right")
             self.cells = self.cells[oldest:]
             self._starts = self._starts[oldest:]
+        if is_sparse(step.x):
+            self.x = as_sparse(self.x)
         if self._used + len(step.y) > len(self.y):
             self._make_room(len(step.y))
         new_rows = slice(self._used, self._used + len(step.y))
@@ -189,7 +192,10 @@ class Memory:
             priorities = mixed(np.repeat(self.tokens[clients], step.sizes) + places, digest("reservoir", step.index))
             order = np.lexsort([~priorities, np.repeat(np.arange(len(clients)), step.sizes)])
             self._priorities[new_rows] = priorities[order]
-        self.x[new_rows] = step.x[order]
+        if is_sparse(self.x):
+            self.x = with_rows_appended(self.x, step.x[order])
+        else:
+            self.x[new_rows] = step.x[order]
         self.y[new_rows] = step.y[order]
         if step.keys is not None:
             self._keys[new_rows] = step.keys[order]
@@ -203,10 +209,7 @@ class Memory:
         """Move the rows that are still held to new arrays, which have no gaps and room for so many more."""
         rows = rows_of(self._starts, self.cells.samples)
         capacity = (len(rows) + more) * 3 // 2
-        check_fits(4 * capacity * self.x.shape[1], "The clients' samples", "Lower --memory or --memory-samples.")
-        x = np.empty((capacity, self.x.shape[1]), np.float32)
-        np.take(self.x, rows, axis=0, out=x[: len(rows)], mode="clip")  # in this mode NumPy makes no buffer
-        self.x = x
+        self.x = self.x[rows] if is_sparse(self.x) else _with_room(self.x, rows, capacity)
         self.y = np.pad(self.y[rows], (0, capacity - len(rows)))
         self._keys = np.pad(self._keys[rows], (0, capacity - len(rows)))
         self._priorities = np.pad(self._priorities[rows], (0, capacity - len(rows)))
@@ -245,6 +248,23 @@ class Memory:
         return kept
 
 
+def _with_room(x: Matrix, rows: Ints, capacity: int) -> Matrix:
+    """Return a dense matrix of so many rows, which starts with ``x[rows]``."""
+    check_fits(4 * capacity * x.shape[1], "The clients' samples", "Lower --memory or --memory-samples.")
+    roomy = np.empty((capacity, x.shape[1]), np.float32)
+    np.take(x, rows, axis=0, out=roomy[: len(rows)], mode="clip")  # in this mode NumPy makes no buffer
+    return roomy
+
+
+def _stored_step(step: Step) -> dict[str, Any]:
+    return {key: getattr(step, name) for key, name in _STEP_IDS.items()} | {"x": as_plain(step.x)}
+
+
+def _restored_step(stored: dict[str, Any]) -> Step:
+    step = Step(**{name: required(stored, key) for key, name in _STEP_IDS.items()})
+    return replace(step, x=from_plain(step.x))
+
+
 def _upgraded(snapshot: dict[str, Any]) -> dict[str, Any]:
     """Return a snapshot of the first version in the current form. None of its rows can be corrected."""
     return snapshot | {
@@ -256,7 +276,7 @@ def _upgraded(snapshot: dict[str, Any]) -> dict[str, Any]:
 
 def stored_width(snapshot: dict[str, Any]) -> int:
     """Return the number of features in a snapshot."""
-    return required(snapshot, "x").shape[1]
+    return from_plain(required(snapshot, "x")).shape[1]
 
 
 def _sum_before(sizes: Ints, clients: Ints) -> Ints:

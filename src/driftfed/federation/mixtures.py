@@ -11,6 +11,7 @@ from driftfed._support.codec import serialisable
 from driftfed.errors import DivergenceError, InputError, listing
 from driftfed.federation.assignment import Assignment, Key, Mixture, Pool, checked_weights
 from driftfed.models.model import Model, Weights
+from driftfed.streams.matrices import Matrix
 from driftfed.tasks.base import Predictions
 
 NO_MEMBER = -1
@@ -106,7 +107,7 @@ def stack_used(pool: Pool, predictors: Sequence[Mixtures], size: int) -> tuple[W
 
 
 def predict_mixtures(
-    model: Model, pool: Weights, mixtures: Mixtures, x: Floats, rows: Ints, bounds: Ints
+    model: Model, pool: Weights, mixtures: Mixtures, x: Matrix, rows: Ints, bounds: Ints
 ) -> Predictions:
     """Predict ``x[rows]``. Those from ``bounds[i]`` up to ``bounds[i + 1]`` use the mixture of cell i."""
     total: Predictions | None = None

@@ -1,12 +1,12 @@
 """The backend that does all clients' work in this process. A real site runs one too, for its own cells."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Flags, Ints, bounds_of, rows_of
+from driftfed._support.limits import check_fits
 from driftfed._support.randomness import digest, mixed
 from driftfed.federation.backend import Rounds, Scored
 from driftfed.federation.cells import Cells
@@ -17,7 +17,7 @@ from driftfed.models.building import build_trainer
 from driftfed.models.model import Model, Weights
 from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
 from driftfed.options.training import Training
-from driftfed.streams.matrices import with_width
+from driftfed.streams.matrices import column_sums, masked_rows, with_width
 from driftfed.streams.steps import Step
 from driftfed.tasks.base import Extras, Task
 
@@ -76,14 +76,10 @@ class Simulator:
 
     def summarise(self, cells: Cells) -> Summary:
         rows, sizes = self.memory.rows(cells, self._seed)
-        bounds = bounds_of(sizes)
+        check_fits(2 * 8 * len(cells) * self.model.features, "The sums of the features", "Summarise fewer cells.")
         x = self.memory.x[rows].astype(np.float64)
-        is_filled = sizes > 0
-        sums = np.zeros((len(cells), self.model.features))
-        squares = np.zeros_like(sums)
-        sums[is_filled] = np.add.reduceat(x, bounds[:-1][is_filled])
-        squares[is_filled] = np.add.reduceat(x * x, bounds[:-1][is_filled])
-        return Summary(sums=sums, squares=squares, **self.model.task.summarise(self.memory.y[rows], bounds))
+        of_targets = self.model.task.summarise(self.memory.y[rows], bounds_of(sizes))
+        return Summary(sums=column_sums(x, sizes), squares=column_sums(x * x, sizes), **of_targets)
 
     def evaluate(self, pool: Weights, predictors: Sequence[Mixtures], cells: Cells, extras: Extras) -> Evaluation:
         rows, sizes = self.memory.rows(cells, self._seed)
@@ -110,10 +106,10 @@ class Simulator:
             if len(sampling_weights):
                 sampling_weights = np.repeat(sampling_weights, counts)
 
-        x: Any = memory.x
+        x = memory.x
         y = memory.y
         if any(job.features is not None for job in jobs):
-            x = _with_hidden_features(x[rows], rounds, row_bounds)
+            x = masked_rows(x, rows, row_bounds[local_jobs.job_bounds], [job.features for job in jobs])
             y = y[rows]
             rows = np.arange(len(rows))
 
@@ -149,12 +145,3 @@ def _bootstrap_counts(seeds: NDArray[np.uint64], row_bounds: Ints, is_resampled:
     counts = np.searchsorted(_POISSON, bits / 2.0**64)
     is_filled = np.diff(bounds_of(counts)[row_bounds]) > 0  # a resample that came out empty is not used
     return np.where(np.repeat(is_resampled & is_filled, sizes), counts, 1)
-
-
-def _with_hidden_features(x: Floats, rounds: Rounds, row_bounds: Ints) -> Floats:
-    """Set the features that each job hides to 0, in a copy of the local jobs' rows."""
-    rows_of_jobs = np.split(x, row_bounds[rounds.local_jobs.job_bounds[1:-1]])
-    for job, rows in zip(rounds.jobs, rows_of_jobs, strict=True):
-        if job.features is not None:
-            rows *= job.features
-    return x

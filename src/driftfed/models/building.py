@@ -46,7 +46,7 @@ def build_model(architecture: Architecture, schema: Schema, device: str | None, 
     task = task_of(schema)
     initialiser = None
     if isinstance(architecture, MLP):
-        dense = DenseModel(len(schema.features), architecture.hidden, task)
+        dense = DenseModel(len(schema.features), architecture.hidden, task, schema.sparse)
         if not in_pytorch and device in (None, "cpu"):
             return dense
         initialiser = dense.initial_weights  # so that it starts alike on both

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.streams.matrices import Matrix
 from driftfed.tasks.base import Predictions, Task
 
 Weights = Floats  # one flat float32 vector, or a matrix with one in each row
@@ -32,7 +33,7 @@ class Model(Protocol):
     def initial_weights(self, rng: np.random.Generator) -> Weights:
         """Draw untrained weights."""
 
-    def predict(self, pool: Weights, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
+    def predict(self, pool: Weights, x: Matrix, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
         """Predict ``x[rows]``. Those from ``bounds[i]`` up to ``bounds[i + 1]`` use ``pool[models[i]]``; -1 gives 0."""
 
     def state_dict(self, weights: Weights) -> dict[str, Any]:

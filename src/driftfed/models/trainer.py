@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.models.model import Weights
 from driftfed.options.training import LocalTraining
+from driftfed.streams.matrices import Matrix
 from driftfed.tasks.base import Targets
 
 Arrays = dict[str, NDArray[Any]]
@@ -60,7 +61,7 @@ class Trainer(Protocol):
     # This is what a strategy's own local update keeps at each client, from step to step.
     client_state: dict[int, Arrays]
 
-    def train(self, x: Floats, y: Targets, work: Work) -> Trained:
+    def train(self, x: Matrix, y: Targets, work: Work) -> Trained:
         """Run the rounds, and average each job's local weights after every one."""
 
     def reset_optimizers(self) -> None:

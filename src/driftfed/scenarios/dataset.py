@@ -16,6 +16,7 @@ from driftfed.errors import InputError, unknown
 from driftfed.scenarios.concept import REFERENCE_SAMPLES, ROUNDING, Concept, Sampler, sampler_of
 from driftfed.scenarios.selection import Cut, Samples, Vector, length_of, standardised_axis
 from driftfed.streams import Stream
+from driftfed.streams.matrices import check_dense
 
 ByFeature = float | tuple[float, ...] | dict[str, float]
 
@@ -82,6 +83,7 @@ class Dataset(Concept):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_dense(self.stream.schema, "A Dataset")
         relabel = self.relabel
         if relabel is not None and (len(relabel) != len(self.features) or length_of(relabel) > 1 + ROUNDING):
             raise InputError(f"relabel must be a vector of {len(self.features)} numbers, no longer than 1.")

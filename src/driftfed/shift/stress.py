@@ -21,6 +21,7 @@ from driftfed.shift.severity import jensen_shannon_distance
 from driftfed.shift.shifts import Shift, usual_shifts
 from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
+from driftfed.streams.matrices import check_dense
 
 TRAINING = {"rounds": 20, "epochs": 1, "batch": 64, "lr": 0.001, "weight_decay": 0.0, "restart_optimizer": True}
 
@@ -127,6 +128,7 @@ def stress_test(
     if isinstance(stream, str):
         stream = Scenario.named(stream)
     schema = stream.schema
+    check_dense(schema, "The stress test")
     model = parse_model(model)
     if shifts is None:
         shifts = usual_shifts(images=schema.image is not None)

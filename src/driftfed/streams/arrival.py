@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Ints
 from driftfed.streams.base import BaseStream
-from driftfed.streams.matrices import with_columns
+from driftfed.streams.matrices import Matrix, with_columns
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 
@@ -100,7 +100,7 @@ class _InArrivalOrder(_View):
                 corrections = corrections._replace(x=x, y=self._class_positions[corrections.y])
             yield replace(step, x=self._reordered(step.x), y=self._class_positions[step.y], corrections=corrections)
 
-    def _reordered(self, x: Floats) -> Floats:
+    def _reordered(self, x: Matrix) -> Matrix:
         """Put the columns in their order of arrival. At the server of real sites, a step has none."""
         return with_columns(x, self._feature_order) if x.shape[1] else x
 

@@ -5,21 +5,23 @@ from dataclasses import replace
 
 from driftfed._support.arrays import Floats
 from driftfed.streams.base import BaseStream
+from driftfed.streams.matrices import Matrix
 from driftfed.streams.steps import Step
 
 
 class MappedStream(BaseStream):
-    """Another stream's steps, with ``function(x)`` in place of ``x``. That has ``width`` features.
+    """Another stream's steps, with ``function(x)`` in place of ``x``. That has ``width`` dense features.
 
     The mapped steps are cached, unless each seed draws other samples.
     """
 
-    def __init__(self, stream: BaseStream, function: Callable[[Floats], Floats], width: int) -> None:
+    def __init__(self, stream: BaseStream, function: Callable[[Matrix], Floats], width: int) -> None:
         self._stream = stream
         self._function = function
         self._cache: list[Step] = []  # the first steps, with no gaps
         features = tuple(f"x{i}" for i in range(width))
-        self.schema = stream.schema.model_copy(update={"features": features, "image": None, "feature_since": ()})
+        changes = {"features": features, "feature_since": (), "image": None, "sparse": False}
+        self.schema = stream.schema.model_copy(update=changes)
 
     def true_changes(self) -> list[tuple[str, int, int]]:
         return self._stream.true_changes()

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Flags, Ints
+from driftfed.streams.matrices import Matrix
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Corrections(NamedTuple):
     """New values for rows of earlier steps, which replace the old ones wherever a client still holds them."""
 
     keys: Ints
-    x: Floats
+    x: Matrix
     has_x: Flags  # where this is false, only the target is replaced
     y: Ints
 
@@ -47,7 +48,7 @@ class Step:
     """The cells of one step that hold samples, encoded and stored back to back."""
 
     index: int
-    x: Floats
+    x: Matrix  # sparse if the schema says so
     y: Ints
     # For each cell
     clients: tuple[str, ...]

@@ -13,9 +13,11 @@ from driftfed._support.limits import check_fits
 from driftfed._support.simd import LANES
 from driftfed.errors import InputError
 from driftfed.models.dense import panels, passes
+from driftfed.models.dense.inputs import inputs_of
 from driftfed.models.dense.machine import single_threaded_blas
 from driftfed.models.dense.network import BLAS_WEIGHTS
 from driftfed.models.model import Layer, Weights
+from driftfed.streams.matrices import Matrix
 from driftfed.tasks.base import Predictions, Task
 
 MAX_WEIGHTS = 100_000_000
@@ -46,9 +48,11 @@ class DenseModel:
     """A linear model or an MLP, in compiled code. Its layers are ordered and named as in PyTorch's ``Sequential``.
 
     Compiled code works on packed weights: padded with zeros to whole vectors, and for some shapes put into panels.
+    With ``sparse``, its first layer reads compressed sparse rows.
     """
 
-    def __init__(self, features: int, hidden: tuple[int, ...], task: Task) -> None:
+    def __init__(self, features: int, hidden: tuple[int, ...], task: Task, sparse: bool = False) -> None:
+        self.sparse = sparse
         self.task = task
         self.features = features
         self.widths = (features, *hidden, task.outputs)
@@ -61,12 +65,13 @@ class DenseModel:
         self.size_in_bytes = 4 * self.size
         self.trainable = np.ones(self.size, np.bool_)
 
-        self._places = panels.places(self.widths) if panels.suits(self.widths) else None
+        layout = passes.layout_for(self.widths, sparse)
+        self._places = panels.places(self.widths) if layout == passes.IN_PANELS else None
         last_place = self.size - 1 if self._places is None else int(self._places[-1])
         self.packed_size = last_place // LANES * LANES + LANES
-        self.network = passes.Network(np.array(self.widths, np.int64), self._places is not None, task.compiled_loss)
+        self.network = passes.Network(np.array(self.widths, np.int64), layout, task.compiled_loss)
         # Each thread has a row for the activations of one block of samples.
-        self.activations = aligned_zeros(numba.config.NUMBA_NUM_THREADS, passes.activation_size(self.widths))
+        self.activations = aligned_zeros(numba.config.NUMBA_NUM_THREADS, passes.activation_size(self.widths, layout))
 
     def initial_weights(self, rng: np.random.Generator) -> Weights:
         """Draw from PyTorch's default: uniform within one over the root of the layer's inputs."""
@@ -76,12 +81,12 @@ class DenseModel:
         ]
         return np.concatenate(parts).astype(np.float32)
 
-    def predict(self, pool: Weights, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
+    def predict(self, pool: Weights, x: Matrix, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
         predictions = np.zeros((len(rows), self.task.outputs), np.float32)
         activations = self.activations[: numba.get_num_threads()]
-        x = np.ascontiguousarray(x, np.float32)
+        inputs = inputs_of(x, self.sparse)
         with self.blas_limit():
-            passes.predict(self.network, self.pack(pool), x, rows, bounds, models, predictions, activations)
+            passes.predict(self.network, self.pack(pool), inputs, rows, bounds, models, predictions, activations)
         return predictions
 
     def state_dict(self, weights: Weights) -> dict[str, Any]:

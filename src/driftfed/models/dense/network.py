@@ -115,6 +115,12 @@ def forward(
         row = shift(x, rows[sample] * features)
         for i in range(features):
             space[i * lanes + sample] = row[i]
+    return forward_layers(w, widths, depth, lanes, space)
+
+
+@inner
+def forward_layers(w: Pointer, widths: Pointer, depth: int, lanes: int, space: Pointer) -> Pointer:
+    """Run the inputs at the start of ``space`` through the layers, and return where the raw outputs are."""
     for layer in range(depth):
         inputs, outputs = widths[layer], widths[layer + 1]
         out = shift(space, inputs * lanes)
@@ -133,14 +139,22 @@ def forward(
 
 @inner
 def backward(
-    w_end: Pointer, gradient_end: Pointer, widths: Pointer, depth: int, lanes: int, delta: Pointer, spare: Pointer
+    w_end: Pointer,
+    gradient_end: Pointer,
+    widths: Pointer,
+    lowest: int,
+    depth: int,
+    lanes: int,
+    delta: Pointer,
+    spare: Pointer,
 ) -> None:
     """Add a block's gradient, given that of the outputs in ``delta``, where `forward` left them.
 
-    The weights and their gradient are given by their ends. ``spare`` has room for the widest layer.
+    The weights and their gradient are given by their ends. The layers below ``lowest`` are left out. ``spare`` has room
+    for the widest layer's outputs.
     """
     w, gradient = w_end, gradient_end
-    for layer in range(depth - 1, -1, -1):
+    for layer in range(depth - 1, lowest - 1, -1):
         inputs, outputs = widths[layer], widths[layer + 1]
         w, gradient = shift(w, -(inputs + 1) * outputs), shift(gradient, -(inputs + 1) * outputs)
         source = shift(delta, -inputs * lanes)

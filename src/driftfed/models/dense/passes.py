@@ -10,22 +10,35 @@ from driftfed._support.compiling import entry, inlined, inner
 from driftfed._support.simd import LANES, Pointer, address, shift
 from driftfed.models.dense import network as by_sample
 from driftfed.models.dense import panels
+from driftfed.models.dense.inputs import InputPointers, Inputs, sparse_forward
 from driftfed.models.dense.machine import flush_denormals, restore_denormals
 from driftfed.models.dense.network import BLOCK, Flag
 from driftfed.tasks.compiled import apply_link
+
+# The layouts: that of `network`, that of `panels`, and that of `network` under a first layer for sparse inputs.
+BY_SAMPLE, IN_PANELS, SPARSE = range(3)
 
 
 class Network(NamedTuple):
     """A dense model as compiled code reads it."""
 
     widths: Ints  # of the inputs, each hidden layer and the outputs
-    in_panels: bool
+    layout: int
     loss: int  # the task's number
 
 
-def activation_size(widths: tuple[int, ...]) -> int:
+def layout_for(widths: tuple[int, ...], sparse: bool) -> int:
+    """Return the layout that suits a network."""
+    if sparse:
+        return SPARSE
+    return IN_PANELS if panels.suits(widths) else BY_SAMPLE
+
+
+def activation_size(widths: tuple[int, ...], layout: int) -> int:
     """Return the number of floats that the activations of one block of samples take."""
-    return panels.space_needed(widths) if panels.suits(widths) else sum(widths) * BLOCK
+    if layout == IN_PANELS:
+        return panels.space_needed(widths)
+    return sum(widths[1:] if layout == SPARSE else widths) * BLOCK
 
 
 @inlined
@@ -38,25 +51,30 @@ def lanes_for(count: int) -> int:
 def forward(
     widths: Pointer,
     depth: int,
-    in_panels: bool,
+    layout: int,
     weights: Pointer,
-    x: Pointer,
+    x: InputPointers,
     rows: Pointer,
     count: int,
     activations: Pointer,
     for_training: Flag,
 ) -> Pointer:
     """Run a block of rows through the network, and return where its raw outputs are, as (outputs, lanes)."""
-    if in_panels:
-        return panels.forward(weights, widths, x, rows, count, lanes_for(count), activations, for_training)
-    return by_sample.forward(weights, widths, depth, x, rows, count, lanes_for(count), activations)
+    lanes = lanes_for(count)
+    if layout == IN_PANELS:
+        return panels.forward(weights, widths, x.values, rows, count, lanes, activations, for_training)
+    if layout == SPARSE:
+        sparse_forward(weights, widths, depth, x, rows, count, lanes, activations)
+        later_weights = shift(weights, (widths[0] + 1) * widths[1])
+        return by_sample.forward_layers(later_weights, shift(widths, 1), depth - 1, lanes, activations)
+    return by_sample.forward(weights, widths, depth, x.values, rows, count, lanes, activations)
 
 
 @inner
 def _predict_blocks(
     network: Network,
     pool: Floats,
-    x: Floats,
+    x: Inputs,
     rows: Ints,
     bounds: Ints,
     models: Ints,
@@ -69,6 +87,7 @@ def _predict_blocks(
     mode = flush_denormals()
     widths = address(network.widths)
     depth = len(network.widths) - 1
+    pointers = InputPointers(address(x.values), address(x.columns), address(x.row_bounds))
     turn = -1
     for cell in range(len(models)):
         if models[cell] < 0:
@@ -82,7 +101,7 @@ def _predict_blocks(
             lanes = lanes_for(count)
             block = shift(address(rows), start)
             outputs = forward(
-                widths, depth, network.in_panels, weights, address(x), block, count, activations, np.bool_(False)
+                widths, depth, network.layout, weights, pointers, block, count, activations, np.bool_(False)
             )
             apply_link(network.loss, outputs, widths[depth], lanes)
             for sample in range(count):
@@ -95,7 +114,7 @@ def _predict_blocks(
 def predict(
     network: Network,
     pool: Floats,
-    x: Floats,
+    x: Inputs,
     rows: Ints,
     bounds: Ints,
     models: Ints,

@@ -16,10 +16,11 @@ from driftfed.models.averaging import average_chunks
 from driftfed.models.batches import draw_round
 from driftfed.models.dense import network as by_sample
 from driftfed.models.dense import panels
+from driftfed.models.dense.inputs import InputPointers, sparse_backward
 from driftfed.models.dense.machine import flush_denormals, restore_denormals
 from driftfed.models.dense.network import BLOCK
 from driftfed.models.dense.optimizers import BETA1, BETA2, adam, sgd
-from driftfed.models.dense.passes import forward, lanes_for
+from driftfed.models.dense.passes import IN_PANELS, SPARSE, forward, lanes_for
 from driftfed.tasks.compiled import apply_link, loss_gradient
 
 
@@ -28,11 +29,13 @@ class Workspace(NamedTuple):
 
     # The model, as in `Network`
     widths: Ints
-    in_panels: bool
+    layout: int
     loss: int
     size: int
-    # The clients' samples
-    x: Floats
+    # The clients' samples, with their features as in `Inputs`
+    values: Floats
+    columns: Ints
+    value_bounds: Ints
     y: Any
     # The fields of `Work`
     loss_weights: Floats
@@ -67,7 +70,7 @@ def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int)
     packed_size = work.weights.shape[1]
     depth = len(work.widths) - 1
     widths = address(work.widths)
-    x = address(work.x)
+    x = InputPointers(address(work.values), address(work.columns), address(work.value_bounds))
     y = address(work.y)
     loss_weights = address(work.loss_weights)
     gradient = shift(address(work.gradients), thread * work.gradients.shape[1])
@@ -117,17 +120,18 @@ def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int)
                     count = BLOCK if block + BLOCK < batch else batch - block
                     lanes = lanes_for(count)
                     rows = shift(address(order), one_pass * length + start + block)
-                    outputs = forward(
-                        widths, depth, work.in_panels, weights, x, rows, count, activations, np.bool_(True)
-                    )
+                    outputs = forward(widths, depth, work.layout, weights, x, rows, count, activations, np.bool_(True))
                     apply_link(work.loss, outputs, widths[depth], lanes)
                     loss_gradient(work.loss, outputs, widths[depth], lanes, y, rows, count, loss_weights, batch, spare)
-                    if work.in_panels:
+                    if work.layout == IN_PANELS:
                         panels.backward(weights, gradient, widths, count, lanes, outputs)
                     else:
                         weights_end = shift(weights, work.size)
                         gradient_end = shift(gradient, work.size)
-                        by_sample.backward(weights_end, gradient_end, widths, depth, lanes, outputs, spare)
+                        lowest = 1 if work.layout == SPARSE else 0
+                        by_sample.backward(weights_end, gradient_end, widths, lowest, depth, lanes, outputs, spare)
+                    if work.layout == SPARSE:
+                        sparse_backward(gradient, widths, x, rows, count, lanes, activations)
                 if settings.adam:
                     beta1_power *= BETA1
                     beta2_power *= BETA2

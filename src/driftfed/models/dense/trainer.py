@@ -6,12 +6,14 @@ from typing import Any
 import numba
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Ints
 from driftfed.models.dense import rounds
+from driftfed.models.dense.inputs import inputs_of
 from driftfed.models.dense.model import DenseModel, aligned_zeros
 from driftfed.models.dense.network import BLOCK
 from driftfed.models.dense.optimizers import MOMENTS, SETTINGS, as_record, moments_of
 from driftfed.models.trainer import Arrays, Trained, Work
+from driftfed.streams.matrices import Matrix
 from driftfed.tasks.base import Targets
 
 
@@ -21,22 +23,25 @@ class DenseTrainer:
     def __init__(self, model: DenseModel) -> None:
         self.client_state: dict[int, Arrays] = {}
         self._model = model
-        self._gradients = aligned_zeros(len(model.activations), model.packed_size + max(model.widths) * BLOCK)
+        self._gradients = aligned_zeros(len(model.activations), model.packed_size + max(model.widths[1:]) * BLOCK)
         # Each optimiser has a row of moments, and a count of its updates.
         self._optimizer_rows: dict[Hashable, int] = {}
         self._moments = aligned_zeros(0, MOMENTS * model.packed_size)
         self._optimizer_updates = np.zeros(0, np.int64)
 
-    def train(self, x: Floats, y: Targets, work: Work) -> Trained:
+    def train(self, x: Matrix, y: Targets, work: Work) -> Trained:
         model = self._model
         jobs = work.jobs()
         # A job that changes to another kind of optimiser gets a new one.
         kinds = np.array([moments_of(settings) for settings in work.settings])
         optimizer_rows = self._find_optimizers(list(zip(work.owners, kinds[jobs].tolist(), strict=True)))
+        inputs = inputs_of(x, model.sparse)
         workspace = rounds.Workspace(
             *model.network,
             size=model.size,
-            x=np.ascontiguousarray(x, np.float32),
+            values=inputs.values,
+            columns=inputs.columns,
+            value_bounds=inputs.row_bounds,
             y=np.ascontiguousarray(y, model.task.target_type),
             loss_weights=work.loss_weights.astype(np.float32),
             settings=np.array([as_record(settings) for settings in work.settings], SETTINGS),

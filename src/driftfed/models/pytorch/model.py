@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Ints
 from driftfed.models.model import Weights
 from driftfed.models.pytorch.flat import FlatModule, built, find_device, flattened
 from driftfed.models.pytorch.samples import DeviceSamples
+from driftfed.streams.matrices import Matrix, as_dense
 from driftfed.tasks.base import Predictions, Task
 
 _MOST_INPUTS = {"cpu": 400_000, "cuda": 20_000_000}  # numbers in one forward pass
@@ -52,7 +53,7 @@ class TorchModel:
         return self._weights_of_seed(int(rng.integers(2**63))).copy()
 
     @torch.no_grad()
-    def predict(self, pool: Weights, x: Floats, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
+    def predict(self, pool: Weights, x: Matrix, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
         predictions = np.zeros((len(rows), self.task.outputs), np.float32)
         model_of_row = np.repeat(models, np.diff(bounds))
         samples = self._samples if self._samples and self._samples.source is x else None
@@ -64,7 +65,7 @@ class TorchModel:
             positions = np.flatnonzero(model_of_row == model)
             for start in range(0, len(positions), length):
                 chunk = positions[start : start + length]
-                inputs = samples.inputs(rows[chunk]) if samples else self.tensor(x[rows[chunk]])
+                inputs = samples.inputs(rows[chunk]) if samples else self.tensor(as_dense(x[rows[chunk]]))
                 outputs = self.flat.module(self.flat.shaped(inputs))
                 predictions[chunk] = self.task.torch_link(outputs).cpu().numpy()
         return predictions
@@ -77,7 +78,7 @@ class TorchModel:
         """Return a float32 copy of an array on the device."""
         return torch.from_numpy(np.array(array, np.float32)).to(self.device)
 
-    def on_device(self, x: Floats, y: Ints) -> DeviceSamples:
+    def on_device(self, x: Matrix, y: Ints) -> DeviceSamples:
         """Return the clients' memory on the device. It stays there, so that predictions need not send it again."""
         if self._samples is None or self._samples.source is not x:
             self._samples = None  # free the old copy first

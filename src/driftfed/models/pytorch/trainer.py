@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Ints
 from driftfed._support.randomness import digest
 from driftfed.errors import InputError
 from driftfed.models.batches import draw_round
@@ -22,6 +22,7 @@ from driftfed.models.pytorch.model import TorchModel
 from driftfed.models.pytorch.samples import DeviceSamples
 from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
 from driftfed.options.training import LocalTraining
+from driftfed.streams.matrices import Matrix
 from driftfed.tasks.base import Targets
 
 
@@ -78,7 +79,7 @@ class TorchTrainer:
             tensors = {name: self._model.tensor(array) for name, array in arrays.items()}
             self._optimizers[owner] = _Optimizer(tensors, updates)
 
-    def train(self, x: Floats, y: Targets, work: Work) -> Trained:
+    def train(self, x: Matrix, y: Targets, work: Work) -> Trained:
         model = self._model
         samples = model.on_device(x, y)
         samples.send(work.rows)
