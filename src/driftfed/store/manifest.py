@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from driftfed._support.stored import Stored
 from driftfed.errors import InputError
 from driftfed.options.training import Training
 from driftfed.store.migrations import FORMAT, migrate
-from driftfed.streams.schema import Schema, Stored
+from driftfed.streams.schema import Schema
 
 
 class StrategySpec(Stored):
@@ -50,7 +51,7 @@ class Manifest(Stored):
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"{source} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{source} is damaged, or was not written by driftfed ({error!r}).") from None
         if missing := next(_missing_keys(manifest), None):
             raise InputError(f"{source} is damaged: it lacks {missing}.")
@@ -69,10 +70,15 @@ class Manifest(Stored):
         shape = ("fingerprint", "clients", "features", "classes")
         if any(getattr(self.stream, name) != getattr(before.stream, name) for name in shape):
             yield "the data, or the options that read it"
+        elif self._outliers() != before._outliers():
+            yield "the scaling, which format 1 fitted with the outliers in it"
         settings = self._settings()
         for name, earlier in before._settings().items():
             if name in settings and settings[name] != earlier:
                 yield f"{name} (it was {earlier}, and is {settings[name]})"
+
+    def _outliers(self) -> int:
+        return sum(moments.outliers for moments in self.stream.scaling.columns) if self.stream.scaling else 0
 
     def _settings(self) -> dict[str, Any]:
         return {
