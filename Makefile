@@ -19,11 +19,11 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The report is tested in Chromium. Where that cannot be installed, those tests are skipped.
+# The report is tested in Chromium, and its figures with fonts for many scripts. Without them those tests are skipped.
 browser:
 	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } > /dev/null || \
 	if [ "$$(id -u)" = 0 ] && command -v apt-get > /dev/null; then \
-		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium > /dev/null; \
+		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-noto-cjk fonts-noto-core > /dev/null; \
 	else echo "Install Chromium to test the report in a browser."; fi
 
 $(BIN)/python:

@@ -51,7 +51,7 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def blank_figures(monkeypatch):
     """Leave the report's figures empty, since drawing them takes seconds. All the rest is made and written."""
-    monkeypatch.setattr("driftfed.report.page.render", lambda figure, kind: b"")
+    monkeypatch.setattr("driftfed.report.rendering._render", lambda figure, kind: b"")
 
 
 @pytest.fixture

@@ -94,3 +94,192 @@ def test_updates_equal_one_run_whatever_the_cuts_delays_late_rows_and_new_names(
     step_days = int(options["step"][0])
     open_day = table.select(DAY)[int(cuts[-1]) - 1].item() // step_days * step_days
     as_if_on_time = late.with_columns(date=START + timedelta(days=open_day))
+    first = first.filter(~pl.col("key").is_in(late["key"].implode()))
+
+    run(first, tmp_path, options, **settings)
+    for rows in later:
+        updated = update(tmp_path, rows)
+    on_time = pl.concat([first, *later]).join(late, "key", how="anti", maintain_order="left")
+    assert_same(updated, run(pl.concat([as_if_on_time.sort("key"), on_time]), None, options, **settings), table[-50:])
+
+
+def test_nightly_updates_with_late_labels_raise_the_alarms_of_one_run(tmp_path):
+    table, settings = nights(), {"strategies": "fedavg", "detector": "adwin", "label_delay": 2}
+    run(table.filter(DAY < 6), tmp_path, **settings)
+    for night in table.filter(DAY >= 6).partition_by("date"):
+        updated = update(tmp_path, night)
+    assert updated.alarms.height >= 2
+    assert updated.alarms.equals(run(table, **settings).alarms)
+
+
+def test_a_short_first_run_gets_its_whole_warm_up_later(tmp_path):
+    table, options = nights(24), {"warm_up": None}
+    assert run(table.filter(DAY < 4), tmp_path, options).scores["step"].unique().to_list() == [3]
+    for part in (table.filter(DAY.is_between(4, 9)), table.filter(DAY.is_between(10, 19)), table.filter(DAY >= 20)):
+        updated = update(tmp_path, part)
+    assert updated.scores["step"].min() == 17  # 17 days of 120 rows are the first to make 2,000
+    assert_same(updated, run(table, None, options), table[-20:])
+
+
+def test_every_strategy_takes_a_new_class_and_category_and_learns_them(tmp_path):
+    table = with_new_names(nights(10), 4, 5)
+    strategies = [name for name in CATALOGUE if not name.startswith("oracle")]
+    before = run(table.filter(DAY < 4), tmp_path, strategies=strategies)
+    with pytest.warns(DataWarning, match="New classes: 'maybe'|New in 'kind': 'q'"):
+        after = update(tmp_path, table.filter(DAY >= 4))
+    assert (before.classes, after.classes) == (("no", "yes"), ("maybe", "no", "yes"))
+    assert after.scores.filter(pl.col("step") < 4).equals(before.scores)
+    assert_same(after, run(table, strategies=strategies), table[-20:])
+    assert set(after.predict(table.filter(pl.col("x") > 1.5), "window")) == {"maybe"}
+
+
+def test_a_folder_of_format_1_takes_new_names_too(tmp_path):
+    example = shutil.copytree(STORED / "format-1/strategies", tmp_path / "copy")
+    later = pl.read_parquet(example / "later.parquet").with_columns(
+        fault=pl.when(pl.col("load") > 62).then(pl.lit("overload")).otherwise("fault"),
+        shift=pl.when(pl.col("key") % 4 == 0).then(pl.lit("evening")).otherwise("shift"),
+    )
+    closed = Results.load(example / "run").scores.filter(pl.col("step") < 7)
+    update(example / "run", later[:400], workers=1)
+    updated = update(example / "run", later[400:], workers=1)
+    assert updated.scores.filter(pl.col("step") < 7).equals(closed)
+    assert set(updated.predict(later.filter(pl.col("load") > 70), "window")) == {"overload"}
+
+
+def test_rows_that_format_1_stored_are_known_when_they_come_again(tmp_path):
+    from stored.write import site_table
+
+    example = shutil.copytree(STORED / "format-1/strategies", tmp_path / "copy")
+    with pytest.raises(InputError, match="have been added before"):
+        update(example / "run", site_table()[0][100:900])
+
+
+@pytest.mark.parametrize(
+    "columns", [["key", "y"], ["key", "site", "date", "x", "z", "kind", "y"]], ids=["labels", "rows"]
+)
+@pytest.mark.parametrize(
+    "settings", [{}, {"label_delay": 2}, {"memory_rule": "reservoir", "memory_samples": 100}], ids=str
+)
+def test_corrected_labels_replace_the_old_ones_in_memory_and_closed_scores_stay(tmp_path, columns, settings):
+    right = nights(12)
+    is_wrong = (DAY < 6) & (pl.col("site") == "a")
+    wrong = right.with_columns(y=pl.when(is_wrong).then(pl.col("y").replace({"no": "yes", "yes": "no"})).otherwise("y"))
+    before = run(wrong.filter(DAY < 6), tmp_path / "corrected", **settings).scores
+    update(tmp_path / "corrected", right.filter(DAY < 6).select(columns))
+    after = update(tmp_path / "corrected", right.filter(DAY >= 6)).scores
+    reference = run(right, tmp_path / "right", **settings)
+
+    assert after.filter(pl.col("step") < 5).equals(before.filter(pl.col("step") < 5))
+    assert after.select("step", "client", "samples").equals(reference.scores.select("step", "client", "samples"))
+    for name in ("x", "y"):
+        assert np.array_equal(memory(tmp_path / "corrected")[name], memory(tmp_path / "right")[name])
+
+
+def test_a_correction_may_change_features_and_bring_a_new_class_and_is_counted_once(cli):
+    table = nights(6)
+    run(table, "live", strategies="fedavg")
+    table[200].with_columns(x=2.5, y=pl.lit("other")).write_csv("fix.csv")
+    assert cli("update live fix.csv --json").json["rows"]["corrected"] == 1
+    again = cli("update live fix.csv --json").json["rows"]
+    assert (again["repeated"], again["corrected"]) == (1, 0)
+    table[200].select("key", y=pl.lit("third")).write_csv("fix.csv")
+    assert cli("update live fix.csv --json").json["rows"]["corrected"] == 1
+    results = update("live", nights(7).filter(DAY == 6))
+    held = memory(Path("live"))
+    (row,) = np.flatnonzero(held["y"] > 1)
+    assert results.classes == ("no", "third", "yes")
+    assert held["x"][row, 0] == pytest.approx(2.5, rel=0.2)
+
+
+def test_in_one_table_the_last_row_of_an_id_counts_as_in_an_update(tmp_path):
+    table = nights(6)
+    fixes = table[-30:].with_columns(y=pl.lit("yes"))
+    run(table, tmp_path)
+    assert_same(update(tmp_path, fixes), run(pl.concat([table, fixes])), table[:20])
+
+
+@pytest.mark.parametrize("mistyped", [1, 30], ids=["one row", "one site's night"])
+@pytest.mark.parametrize("night", [5, 6], ids=["in the first run", "in an update"])
+def test_a_mistyped_date_waits_and_spoils_no_later_night(tmp_path, mistyped, night):
+    table = nights(16)
+    keys = table.filter(night == DAY, site="b")["key"][:mistyped]
+    is_mistyped = pl.col("key").is_in(keys.implode())
+    typed = table.with_columns(typed=pl.when(is_mistyped).then(pl.col("date") + timedelta(days=12)).otherwise("date"))
+
+    def rows(chosen):
+        return typed.filter(chosen).with_columns(date="typed").drop("typed")
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        run(rows(DAY < 6), tmp_path)
+        for day in range(6, 16):
+            updated = update(tmp_path, rows(day == DAY))
+    assert any("Is the date mistyped?" in str(warning.message) for warning in caught)
+    assert_same(updated, run(table.filter(~is_mistyped)), table[:20])
+
+    # With the right date they are late rows, and no longer wait.
+    samples = update(tmp_path, table.filter(is_mistyped)).scores.group_by("step").agg(pl.col("samples").sum())
+    assert samples.sort("step").row(-1) == (15, 120 + mistyped)
+
+
+def test_rows_after_a_real_pause_wait_only_until_others_join_them(tmp_path):
+    table = nights(12).filter(~DAY.is_between(6, 8))
+    run(table.filter(DAY < 6), tmp_path)
+    assert update(tmp_path, table.filter(DAY == 9)[:2]).scores["step"].max() == 5
+    assert_same(update(tmp_path, table.filter(DAY >= 9)[2:]), run(table), table[:20])
+
+
+def test_a_column_that_was_empty_is_ignored_by_predict_whatever_it_holds():
+    table = nights(6)
+    results = run(table.with_columns(remark=pl.lit(None, pl.String)), strategies="fedavg")
+    expected = results.predict_proba(table[:9].with_columns(remark=pl.lit(None, pl.String)))
+    assert np.array_equal(results.predict_proba(table[:9]), expected)
+    assert np.array_equal(results.predict_proba(table[:9].with_columns(remark=pl.lit("checked"))), expected)
+
+
+@pytest.mark.parametrize("first_day", [0, 60])
+def test_another_part_of_a_cycle_is_no_change_of_unit(first_day):
+    def with_cosine(table, shift):
+        return table.with_columns(z=(2 * np.pi * (DAY + pl.col("key") % 120 / 120 + shift) / 365).cos())
+
+    results = run(with_cosine(nights(8), first_day), None, {"warm_up": 5}, strategies="fedavg")
+    with warnings.catch_warnings(action="error"):
+        for shift in (91, 182, 273):
+            results.predict(with_cosine(nights(1), shift))
+
+
+def test_the_last_update_can_be_undone_and_only_that(cli, tmp_path):
+    table, folder = nights(8), tmp_path / "live"
+    run(table.filter(DAY < 5), folder)
+    assert "no update to undo" in cli("undo live").err
+    update(folder, table.filter(DAY == 5))
+    before = {path: content for path, content in listing(folder).items() if "undo" not in path.name}
+    spoiled = table.filter(DAY >= 6).with_columns(y=pl.lit("oops"))
+    update(folder, spoiled)
+    update(folder, spoiled)  # this changes nothing, so it is not the one that is undone
+    assert cli("undo live").status == 0
+    assert listing(folder) == before
+    with pytest.raises(InputError, match="no update to undo"):
+        undo(folder)
+    assert_same(update(folder, table.filter(DAY >= 6)), run(table), table[:20])
+    run(table, folder, overwrite=True)
+    assert "no update to undo" in cli("undo live").err
+
+
+def test_undoing_the_first_update_of_a_format_1_folder_gives_that_folder_back(tmp_path):
+    example = shutil.copytree(STORED / "format-1/late-labels", tmp_path / "copy")
+    before = listing(example / "run")
+    update(example / "run", example / "later.parquet")
+    undo(example / "run")
+    assert before.items() <= listing(example / "run").items()
+
+
+def test_predictions_carry_the_client_and_the_time_and_warn_of_guarded_ids(cli):
+    table = nights(4).with_columns(key=pl.format("-k{}", "key"))
+    run(table, "live", strategies="fedavg")
+    table[:6].with_columns(pl.col("site").str.to_uppercase()).write_csv("new.csv", date_format="%d %b %Y")
+    assert ".parquet" in cli("predict live new.csv --out p.csv").err
+    written = pl.read_csv("p.csv")
+    assert written.columns == ["key", "prediction", "p(no)", "p(yes)", "client", "time"]
+    assert written.select("key", "client", "time").row(1) == ("'-k1", "b", "01 Mar 2024")
+    assert "Warning" not in cli("predict live new.csv --out p.parquet").err
+    assert pl.read_parquet("p.parquet")["key"].equals(table["key"][:6])

@@ -16,7 +16,7 @@ from driftfed.studies.feddrift import figures
 from driftfed.studies.feddrift.published import NAMES, PUBLISHED
 from driftfed.studies.reading import beside, exceeds, first_of, labels_of, mean_over_scenarios, percent, values
 from driftfed.studies.study import Claim, Measurement, Outcomes, Section, Settings, StudyOptions, StudyPart
-from driftfed.tasks.classification.metrics import METRICS
+from driftfed.metrics.catalogue import COST_METRICS
 
 SCENARIOS = ("sine-2", "circle-2", "sea-2", "sea-4")
 MAIN = ("fedavg", "window", "feddrift-eager", "feddrift", "oracle")
@@ -67,7 +67,7 @@ def _costs(outcomes: Outcomes) -> TextTable:
 
     cells = []
     for label in labels_of(first_of(outcomes)):
-        models = written(mean_over_scenarios(outcomes, label, "models"), METRICS["models"])
+        models = written(mean_over_scenarios(outcomes, label, "models"), COST_METRICS["models"])
         cells.append([label, models, against_fedavg(label, "updates"), against_fedavg(label, "bytes")])
     return TextTable(["strategy", "models at the end", "updates, against fedavg", "bytes, against fedavg"], cells)
 
