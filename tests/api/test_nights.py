@@ -69,8 +69,8 @@ def test_updates_equal_one_run_whatever_the_cuts_delays_late_rows_and_new_names(
         return choices[rng.integers(len(choices))]
 
     days = 14
-    table = with_new_names(nights(days, any_of(12, 45), seed), *rng.integers(2, days + 2, 2))
-    column_day, client_day = rng.integers(0, days, 2)
+    table = with_new_names(nights(days, any_of(12, 45), seed), *rng.integers(2, days + 2, 2).tolist())
+    column_day, client_day = rng.integers(0, days, 2).tolist()
     sleeper = any_of(pl.col("x") ** 2, pl.format("s{}", pl.col("key") % 3), pl.col("date") - timedelta(days=400))
     table = table.with_columns(sleeper=pl.when(column_day <= DAY).then(sleeper))
     table = table.with_columns(

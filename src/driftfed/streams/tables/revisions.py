@@ -36,9 +36,8 @@ def revise(state: AppendState, again: pl.DataFrame, layout: TableLayout) -> Revi
     clients' memories from the open step on and leaves its score as it is.
     """
     has_features = bool(feature_fields(again))
-    known = state.ids.with_columns(key=pl.int_range(1, pl.len() + 1)).rename(
-        {"label": "old label", "digest": "old digest"}
-    )
+    known = state.ids.rename({"label": "old label", "digest": "old digest"})
+    known = known.with_columns(key=pl.int_range(1, pl.len() + 1))
     digest = pl.Series(feature_digests(again)) if has_features else pl.lit(None, pl.UInt64)
     again = again.with_columns(digest=digest).join(known, "id", maintain_order="left")
     again = again.with_columns(label=pl.coalesce("label", "old label"), digest=pl.coalesce("digest", "old digest"))
@@ -51,9 +50,8 @@ def revise(state: AppendState, again: pl.DataFrame, layout: TableLayout) -> Revi
         | (pl.col("time") != pl.col("old time"))
         | (pl.col("step").clip(state.open_step) != pl.col("old step").clip(state.open_step))
     )
-    is_changed = (
-        pl.col("label").ne_missing("old label") | (pl.col("digest") != pl.col("old digest")) | (is_open & is_moved)
-    )
+    has_other_label = pl.col("label").ne_missing(pl.col("old label"))
+    is_changed = has_other_label | (pl.col("digest") != pl.col("old digest")) | (is_open & is_moved)
     changed = again.filter(pl.col("old digest").is_not_null(), is_changed)
     if not changed.height:
         return Revised(state, 0, 0)

@@ -95,6 +95,7 @@ class Transforms(Stored):
 
     def encoder(self, rows: pl.DataFrame) -> Encoder:
         """Return the function from any of these rows to their features."""
+        rows = self._with_absent_columns(rows)
         encoders = [transform.encoder(rows) for transform in self._active()]
         is_sparse = self.is_sparse
         height = rows.height
@@ -130,6 +131,11 @@ class Transforms(Stored):
         for transform in self._active():
             if isinstance(transform, Categories) and (names := transform.unknown_names(rows)):
                 yield f"New in {transform.column!r}, and taken as missing: {listing(map(repr, names), 5)}."
+
+    def _with_absent_columns(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add, as missing values, any column that the rows lack."""
+        absent = {field_of(transform.column) for transform in self.others} - set(rows.columns)
+        return rows.with_columns(pl.lit(None).alias(field) for field in absent)
 
     def _active(self) -> list[Transform]:
         """Return the transforms whose columns have held values."""
