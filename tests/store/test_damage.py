@@ -148,6 +148,8 @@ def test_the_command_that_needs_a_damaged_file_names_it(run, file):
     content = (run / file).read_bytes()
     tensors = safetensors.numpy.load(content)
     numbers = max((tensor for name, tensor in tensors.items() if name != "tree"), key=np.count_nonzero).tobytes()
-    (run / file).write_bytes(zeroed(content, content.index(numbers)))
+    damaged = zeroed(content, content.index(numbers) + len(numbers) - len(numbers.lstrip(b"\0")))
+    assert damaged != content
+    (run / file).write_bytes(damaged)
     with pytest.raises(InputError, match=f"{file} is damaged"):
         Results.load(run).predict(LATER) if file == LAST_STATE else update(run, LATER)
