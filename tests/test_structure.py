@@ -11,7 +11,6 @@ SOURCE = Path(__file__).parents[1] / "src/driftfed"
 MODULES = {path.relative_to(SOURCE).as_posix(): ast.parse(path.read_bytes()) for path in sorted(SOURCE.rglob("*.py"))}
 NAMED_TUPLE_MEMBERS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 ALLOWED = {"_exit", "_BatchNorm", "_support", "_typeshed", *NAMED_TUPLE_MEMBERS}
-STILL_SHARED = {"Alarms", "Moments", "Network"}  # Take a name out when its twin is renamed, and add none.
 
 
 def is_private(name):
@@ -89,7 +88,7 @@ def test_no_module_touches_anothers_private_members():
 def test_no_two_classes_share_a_public_name():
     homes = {name: [module for module, _ in found] for name, found in classes_by_name(MODULES).items()}
     shared = {name: modules for name, modules in homes.items() if len(modules) > 1 and not is_private(name)}
-    assert shared.keys() == STILL_SHARED, shared
+    assert shared == {}
 
 
 @pytest.mark.parametrize(

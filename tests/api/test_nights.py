@@ -89,7 +89,7 @@ def test_updates_equal_one_run_whatever_the_cuts_delays_late_rows_and_new_names(
     # Some rows come late, with the last update. They count in the step that is open then, unless that is the first.
     # A column of dates would show the difference, since its distance from the row's own time is a feature.
     can_be_late = options["warm_up"] and table["sleeper"].dtype != pl.Date
-    late = first.filter(pl.col("key") % 50 == 7) if can_be_late else first.clear()
+    late = first.filter(pl.col("key") % 50 == 7, DAY < 6) if can_be_late else first.clear()
     later[-1] = pl.concat([late, later[-1]])
     step_days = int(options["step"][0])
     open_day = table.select(DAY)[int(cuts[-1]) - 1].item() // step_days * step_days

@@ -193,7 +193,9 @@ def notes_table(rows=3000):
     """Return notes of a dozen words, in which only the order of two of them tells the class."""
     rng = np.random.default_rng(0)
     fault = rng.random(rows) < 0.5
-    filler = rng.choice(["".join(rng.choice(list("abdeilmnoru"), 5)) for _ in range(300)] + ["the", "of", "and", "was"] * 40, (rows, 10))
+    filler = rng.choice(
+        ["".join(rng.choice(list("abdeilmnoru"), 5)) for _ in range(300)] + ["the", "of", "and", "was"] * 40, (rows, 10)
+    )
     notes = [
         " ".join([*words[:5], "valve not" if is_fault else "not valve", *words[5:]]).capitalize() + "."
         for words, is_fault in zip(filler, fault, strict=True)

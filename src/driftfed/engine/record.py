@@ -108,6 +108,8 @@ class Record:
         self._blocks = defaultdict(list, {name: [matrices[name]] for name in matrices if name not in self._totals})
         self._models = {name: position for position, name in enumerate(required(state, "models"))}
         self._events = list(required(state, "events"))
+        if self._models:  # they are named when they are scored
+            required(matrices, "scores")
         for name, total in self._totals.items():
             *index, samples = required(matrices, name)
             total[:] = 0

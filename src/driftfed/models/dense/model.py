@@ -69,7 +69,7 @@ class DenseModel:
         self._places = panels.places(self.widths) if layout == passes.IN_PANELS else None
         last_place = self.size - 1 if self._places is None else int(self._places[-1])
         self.packed_size = last_place // LANES * LANES + LANES
-        self.network = passes.Network(np.array(self.widths, np.int64), layout, task.compiled_loss)
+        self.network = passes.DenseNetwork(np.array(self.widths, np.int64), layout, task.compiled_loss)
         # Each thread has a row for the activations of one block of samples.
         self.activations = aligned_zeros(numba.config.NUMBA_NUM_THREADS, passes.activation_size(self.widths, layout))
 

@@ -19,7 +19,7 @@ from driftfed.tasks.compiled import apply_link
 BY_SAMPLE, IN_PANELS, SPARSE = range(3)
 
 
-class Network(NamedTuple):
+class DenseNetwork(NamedTuple):
     """A dense model as compiled code reads it."""
 
     widths: Ints  # of the inputs, each hidden layer and the outputs
@@ -72,7 +72,7 @@ def forward(
 
 @inner
 def _predict_blocks(
-    network: Network,
+    network: DenseNetwork,
     pool: Floats,
     x: Inputs,
     rows: Ints,
@@ -112,7 +112,7 @@ def _predict_blocks(
 
 @entry(parallel=True)
 def predict(
-    network: Network,
+    network: DenseNetwork,
     pool: Floats,
     x: Inputs,
     rows: Ints,

@@ -27,7 +27,7 @@ from driftfed.tasks.compiled import apply_link, loss_gradient
 class Workspace(NamedTuple):
     """`Work` as compiled code reads it, and the arrays that it writes. All weights are packed."""
 
-    # The model, as in `Network`
+    # The model, as in `DenseNetwork`
     widths: Ints
     layout: int
     loss: int

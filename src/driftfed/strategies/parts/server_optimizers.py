@@ -22,7 +22,7 @@ _LEAST_SCALE = 0.1  # Flash divides by at least this share of what Adam would.
 
 
 @dataclass(frozen=True)
-class Moments:
+class ServerMoments:
     """An optimiser's state. Each array has an entry for each weight."""
 
     first: Annotated[Floats, StoredAs("first")]  # m, the moving average of the update
@@ -46,17 +46,17 @@ class ServerAdam:
     beta2: float
     tau: float
 
-    def init(self, weights: Floats) -> Moments:
+    def init(self, weights: Floats) -> ServerMoments:
         """Return the state before the first update."""
-        return Moments(np.zeros_like(weights), np.zeros_like(weights), np.zeros_like(weights))
+        return ServerMoments(np.zeros_like(weights), np.zeros_like(weights), np.zeros_like(weights))
 
-    def update(self, moments: Moments, update: Floats) -> Moments:
+    def update(self, moments: ServerMoments, update: Floats) -> ServerMoments:
         """Return the state after one more update."""
         first = self.beta1 * moments.first + (1 - self.beta1) * update
         second = self.beta2 * moments.second + (1 - self.beta2) * update**2
-        return Moments(first, second, moments.disparity)
+        return ServerMoments(first, second, moments.disparity)
 
-    def step(self, moments: Moments) -> Floats:
+    def step(self, moments: ServerMoments) -> Floats:
         """Return what to add to the weights."""
         return self.lr * moments.first / (np.sqrt(moments.second) + self.tau)
 
@@ -72,13 +72,13 @@ class ServerFlash(ServerAdam):
         step = lr m / (sqrt(v) - d + tau)
     """
 
-    def update(self, moments: Moments, update: Floats) -> Moments:
+    def update(self, moments: ServerMoments, update: Floats) -> ServerMoments:
         updated = super().update(moments, update)
         excess = update**2 - updated.second
         beta3 = moments.second / np.maximum(np.abs(excess) + moments.second, _TINY)
         return replace(updated, disparity=beta3 * moments.disparity + (1 - beta3) * excess)
 
-    def step(self, moments: Moments) -> Floats:
+    def step(self, moments: ServerMoments) -> Floats:
         root = np.sqrt(moments.second)
         # The paper has no floor. Near 0 the step would explode, and below 0 it would reverse.
         scale = np.maximum(root - moments.disparity, _LEAST_SCALE * root)
@@ -88,7 +88,7 @@ class ServerFlash(ServerAdam):
 def fedopt(state: State, federation: Federation, optimizer: ServerAdam, run_round: Callable[[Floats], Floats]) -> State:
     """Train the model 0 for one step's rounds. ``run_round`` takes its weights and returns the clients' mean."""
     weights = state.pool[0]
-    moments = read_notes(Moments, state) or optimizer.init(weights)
+    moments = read_notes(ServerMoments, state) or optimizer.init(weights)
     for _ in range(federation.training.rounds):
         averaged = run_round(weights)
         moments = optimizer.update(moments, averaged - weights)

@@ -106,21 +106,21 @@ def _plans(experiment: Experiment, options: StudyOptions) -> dict[str, Plan]:
     return {experiment.name.lower(): plan(_stream(experiment, options), "fedavg", seeds=seeds, **settings)}
 
 
-class Alarms(NamedTuple):
+class AlarmRate(NamedTuple):
     """These count an average run's alarms by step or by period. ``clients`` has a row for each client."""
 
     clients: Floats
     server: Floats
 
 
-def _alarms_by_step(outcome: Outcome) -> Alarms:
+def _alarms_by_step(outcome: Outcome) -> AlarmRate:
     # Clients are named from 1, and the server's alarms have no client.
     watcher = pl.col("client").cast(int).fill_null(len(WATCHERS)) - 1
     watchers, steps = outcome.tables["alarms"].select(watcher, "step").to_numpy().T
     counts = np.zeros((len(WATCHERS), outcome.manifest.stream.steps))
     np.add.at(counts, (watchers, steps), 1)
     counts /= len(outcome.manifest.seeds)
-    return Alarms(clients=counts[:-1], server=counts[-1])
+    return AlarmRate(clients=counts[:-1], server=counts[-1])
 
 
 def _correlates(claim: str, first: Floats, second: Floats) -> Claim:
@@ -139,7 +139,7 @@ def _variation(rates: Floats) -> float:
     return float(np.std(rates) / max(float(np.mean(rates)), 1e-9))
 
 
-def _electricity_claims(steps: int, by_period: Alarms, accuracy: Floats) -> Iterator[Claim]:
+def _electricity_claims(steps: int, by_period: AlarmRate, accuracy: Floats) -> Iterator[Claim]:
     inside = float(np.mean((accuracy >= 0.6) & (accuracy <= 0.8)))
     yield Claim("Electricity: most steps score between 60% and 80%.", inside > 0.5, f"{percent(inside, 0)}% of them do")
     scored_steps = np.bincount(np.arange(1, steps) // _ELECTRICITY.period)
@@ -152,7 +152,7 @@ def _electricity_claims(steps: int, by_period: Alarms, accuracy: Floats) -> Iter
     )
 
 
-def _covertype_claims(steps: int, by_period: Alarms, accuracy: Floats) -> Iterator[Claim]:
+def _covertype_claims(steps: int, by_period: AlarmRate, accuracy: Floats) -> Iterator[Claim]:
     server = by_period.server
     is_turbulent = np.isin(np.arange(len(server)), _TURBULENT_PERIODS)
     yield Claim(
@@ -169,7 +169,7 @@ def _covertype_claims(steps: int, by_period: Alarms, accuracy: Floats) -> Iterat
     )
 
 
-def _claims(experiment: Experiment, by_step: Alarms, by_period: Alarms, accuracy: Floats) -> Iterator[Claim]:
+def _claims(experiment: Experiment, by_step: AlarmRate, by_period: AlarmRate, accuracy: Floats) -> Iterator[Claim]:
     """Yield the claims on this data set alone, and then those that the paper makes on both."""
     particular = _electricity_claims if experiment is _ELECTRICITY else _covertype_claims
     yield from particular(len(by_step.server), by_period, accuracy)
@@ -191,7 +191,7 @@ def _claims(experiment: Experiment, by_step: Alarms, by_period: Alarms, accuracy
     yield _correlates(f"{name}: the server's alarms go with falls in global accuracy.", by_step.server[2:], falls)
 
 
-def _drawing(experiment: Experiment, outcome: Outcome, by_step: Alarms) -> Drawing:
+def _drawing(experiment: Experiment, outcome: Outcome, by_step: AlarmRate) -> Drawing:
     """Draw the accuracy above the alarms, with the server's pointing down."""
     figure = new_figure(4.2)
     above, below = figure.subplots(2, sharex=True, height_ratios=[2, 1])
@@ -228,7 +228,7 @@ def _findings(experiment: Experiment, outcomes: Outcomes, _: StudyOptions) -> It
     manifest = outcome.manifest
     by_step = _alarms_by_step(outcome)
     starts = np.arange(0, manifest.stream.steps, experiment.period)
-    by_period = Alarms(np.add.reduceat(by_step.clients, starts, axis=1), np.add.reduceat(by_step.server, starts))
+    by_period = AlarmRate(np.add.reduceat(by_step.clients, starts, axis=1), np.add.reduceat(by_step.server, starts))
     counts = np.vstack(by_period)
     if counts.shape != experiment.published.shape:
         raise InputError(f"{experiment.file} has {manifest.stream.rows:,} rows, so it is not the whole data set.")
