@@ -15,6 +15,8 @@ from driftfed.api.prediction import Predictor
 from driftfed.api.results import outcome_of
 from driftfed.deploy.remote import RemoteBackend
 from driftfed.engine.execution import execute
+from driftfed.engine.loop import Loop
+from driftfed.engine.run import Origin
 from driftfed.errors import DataWarning, InputError
 from driftfed.federation.backend import Rounds
 from driftfed.federation.local_jobs import split_by_client
@@ -47,6 +49,14 @@ def test_it_does_so_from_any_step_and_from_a_checkpoint(tmp_path, model, steps):
     (run,) = plan(growing(), ["auto"], seeds=1, **settings).runs
     (tmp_path / "saved").write_bytes(encode(finished_loop(growing(steps), "auto", **settings).checkpoint()))
     assert encode(execute(run, tmp_path / "saved").record) == encode(execute(run).record)
+
+
+def test_an_origin_before_the_first_step_does_not_fix_the_first_names():
+    (narrow,) = plan(growing(2), ["fedavg"], seeds=1, **QUICK).runs
+    loop = Loop(narrow, narrow.simulator())
+    (run,) = plan(Listed(growing().steps, "abcde", "wxyz"), ["fedavg"], seeds=1, **QUICK).runs
+    continued = replace(run, origin=Origin(loop.checkpoint(), loop.backend.memory.snapshot()))
+    assert encode(execute(continued).record) == encode(execute(run).record)
 
 
 def test_a_new_class_is_wrong_at_first_and_counted_from_its_own_step():

@@ -64,6 +64,8 @@ class Run:
     origin: Origin | None = None
 
     def __post_init__(self) -> None:
+        if self.origin and not self.origin.checkpoint.steps:  # the warm-up was still open, and may have gained names
+            object.__setattr__(self, "origin", None)
         obstacle = obstacle_to_growth(self.architecture, self.stream.schema)
         object.__setattr__(self, "stream", known_from_start(self.stream) if obstacle else in_arrival_order(self.stream))
         if obstacle and self.origin and not self._has_shape_of(self.origin):
