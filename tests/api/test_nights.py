@@ -19,7 +19,7 @@ OPTIONS = {"label": "y", "client": "site", "time": "date", "step": "1d", "id": "
 SETTINGS = {"strategies": "auto", "seeds": 1, "workers": 1, "model": "mlp:8", "lr": 0.03}
 STORED = Path(__file__).parents[1] / "stored"
 
-pytestmark = pytest.mark.usefixtures("no_drawing")
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 def nights(days=16, rows=30, seed=0):
@@ -87,14 +87,13 @@ def test_updates_equal_one_run_whatever_the_cuts_delays_late_rows_and_new_names(
     first, *later = (table[start:stop] for start, stop in zip([0, *cuts], [*cuts, table.height], strict=True))
 
     # Some rows come late, with the last update. They count in the step that is open then, unless that is the first.
-    late = first.filter(pl.col("key") % 50 == 7) if options["warm_up"] else first.clear()
+    # A column of dates would show the difference, since its distance from the row's own time is a feature.
+    can_be_late = options["warm_up"] and table["sleeper"].dtype != pl.Date
+    late = first.filter(pl.col("key") % 50 == 7) if can_be_late else first.clear()
     later[-1] = pl.concat([late, later[-1]])
     step_days = int(options["step"][0])
     open_day = table.select(DAY)[int(cuts[-1]) - 1].item() // step_days * step_days
     as_if_on_time = late.with_columns(date=START + timedelta(days=open_day))
-    if table["sleeper"].dtype == pl.Date:  # its distance from the row's own time is a feature
-        as_if_on_time = as_if_on_time.with_columns(sleeper=pl.col("sleeper") + (pl.col("date") - late["date"]))
-        as_if_on_time, later[-1] = as_if_on_time.clear(), later[-1][late.height :]
     first = first.filter(~pl.col("key").is_in(late["key"].implode()))
 
     run(first, tmp_path, options, **settings)
@@ -181,10 +180,8 @@ def test_a_correction_may_change_features_and_bring_a_new_class_and_is_counted_o
     run(table, "live", strategies="fedavg")
     table[200].with_columns(x=2.5, y=pl.lit("other")).write_csv("fix.csv")
     assert cli("update live fix.csv --json").json["rows"]["corrected"] == 1
-    assert (
-        cli("update live fix.csv --json").json["rows"] | {"repeated": 1, "corrected": 0}
-        == cli("update live fix.csv --json").json["rows"]
-    )
+    again = cli("update live fix.csv --json").json["rows"]
+    assert (again["repeated"], again["corrected"]) == (1, 0)
     table[200].select("key", y=pl.lit("third")).write_csv("fix.csv")
     assert cli("update live fix.csv --json").json["rows"]["corrected"] == 1
     results = update("live", nights(7).filter(DAY == 6))
