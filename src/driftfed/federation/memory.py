@@ -211,7 +211,10 @@ class Memory:
         capacity = (len(rows) + more) * 3 // 2
         self.x = self.x[rows] if is_sparse(self.x) else _with_room(self.x, rows, capacity)
         self.y = np.pad(self.y[rows], (0, capacity - len(rows)))
-        self._keys = np.pad(self._keys[rows], (0, capacity - len(rows)))
+        keys = np.zeros(capacity, np.int64)
+        if self._keys.any():  # most streams have none, and then these pages are never written
+            keys[: len(rows)] = self._keys[rows]
+        self._keys = keys
         self._priorities = np.pad(self._priorities[rows], (0, capacity - len(rows)))
         self._starts = bounds_of(self.cells.samples)[:-1]
         self._used = len(rows)
