@@ -16,6 +16,7 @@ from driftfed.streams.schema import Schema, TableLayout
 from driftfed.streams.steps import Step
 from driftfed.streams.tables.clock import step_names
 from driftfed.streams.tables.fitting import Encoding, check_classes, fit_encoding
+from driftfed.streams.tables.table_stream import table_defaults
 from driftfed.streams.transforms.base import Period
 from driftfed.streams.transforms.stage import AnyColumnTransform, Transforms
 from driftfed.streams.transforms.vocabulary import Vocabulary
@@ -27,6 +28,7 @@ class CellSizes(BaseStream):
 
     def __init__(self, schema: Schema, sizes: Ints) -> None:
         self.schema = schema
+        self.defaults = table_defaults(schema)
         self._sizes = sizes  # by step and client
 
     def iter_steps(self, seed: int, start: int = 0) -> Iterator[Step]:
@@ -57,15 +59,19 @@ def agree(network: Network, given: Mapping[str, Any]) -> CellSizes:
     descriptions = ask("describe", options=dict(given))
     layout = _common_layout([TableLayout.model_validate(each["layout"]) for each in descriptions])
     transforms = _common_transforms([Transforms.model_validate(each["transforms"]) for each in descriptions])
-    unknown_yet: dict[str, Any] = {
-        "rows": 0,
-        "steps": 0,
-        "features": (),
-        "classes": (),
-        "warm_up": 0,
-        "fingerprint": "",
-    }
-    schema = Schema(name="sites", clients=clients, table=layout, transforms=transforms, **unknown_yet)
+    schema = Schema(
+        name="sites",
+        clients=clients,
+        table=layout,
+        transforms=transforms,
+        # The rest is not known yet.
+        rows=0,
+        steps=0,
+        features=(),
+        classes=(),
+        warm_up=0,
+        fingerprint="",
+    )
     network.context["schema"] = schema.model_dump_json()
 
     by_site = ask("sizes")

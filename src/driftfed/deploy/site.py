@@ -81,8 +81,9 @@ class _Site:
 
     def score(self, step: int, pool: Weights, predictors: list[Mixtures], errors: bool) -> Statistics:
         """Return the scores of the site's cell at this step, under the one predictor."""
-        cell = next(self._run.stream.iter_steps(self._run.seed, step))
-        return self._run.simulator(steps=step).score(cell, pool, predictors[0], errors).statistics
+        run = self._run
+        cell = next(run.stream.iter_steps(run.seed, step))
+        return run.simulator(steps=step).score(cell, pool, predictors[0], errors, run.task(step + 1)).statistics
 
     def count_targets(self, step: int, cells: Cells) -> Statistics:
         """Return the counts that balanced class weights need."""
@@ -110,7 +111,7 @@ class _Site:
     ) -> dict[str, Any]:
         """Do one round of each job. The optimisers carry over from the previous round if the token is the same."""
         simulator = self._simulator_at(step)
-        simulator.client_state = self._state.get("client_state", {})
+        simulator.client_state = self._client_state_at(step)
         if self._state.get("optimizer_token") == optimizer_token:
             simulator.trainer.load_optimizer_state(self._state["optimizers"])
         rounds = Rounds(
@@ -125,6 +126,7 @@ class _Site:
         trained = simulator.train(rounds)
         self._state.update(
             client_state=simulator.client_state,
+            steps_done=self._steps_done(step),
             optimizers=simulator.trainer.optimizer_state(),
             optimizer_token=optimizer_token,
         )
@@ -158,10 +160,23 @@ class _Site:
             seed=context["seed"],
         )
 
+    def _steps_done(self, step: int) -> int:
+        """Return how many steps have been scored by the time that the labels of this one have come."""
+        return step + self._run.training.label_delay + 1
+
+    def _client_state_at(self, step: int) -> dict[Any, Any]:
+        """Return what the strategy keeps at this site, grown to fit any classes and features that have come since."""
+        if "client_state" not in self._state:
+            return {}
+        state = self._state["client_state"]
+        for growth in self._run.growths(self._state["steps_done"], self._steps_done(step)):
+            state = growth.client_state(state)
+        return state
+
     def _simulator_at(self, step: int) -> Simulator:
         """Return a simulator whose memory is the site's, once the labels of this step have come."""
         run = self._run
-        steps_done = step + run.training.label_delay + 1
+        steps_done = self._steps_done(step)
         simulator = run.simulator(steps_done)
         for earlier in itertools.islice(run.stream.iter_steps(run.seed), steps_done):
             simulator.receive(earlier)

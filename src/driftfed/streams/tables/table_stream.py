@@ -36,6 +36,7 @@ class TableStream(BaseStream):
         self, schema: Schema, rows: pl.DataFrame, append_state: Any = None, corrections: pl.DataFrame | None = None
     ) -> None:
         self.schema = schema
+        self.defaults = table_defaults(schema)
         self.append_state = append_state
         self._rows = _EncodedRows(rows, schema)
         self._clients = positions(rows["client"], schema.clients)
@@ -57,6 +58,11 @@ class TableStream(BaseStream):
                 keys=None if self._rows.keys is None else self._rows.keys[chosen],
                 corrections=self._corrections.get(index),
             )
+
+
+def table_defaults(schema: Schema) -> dict[str, Any]:
+    """Return a table's own settings. Under Adam, weight decay would wipe out the weights of rare words and names."""
+    return {"training": {"weight_decay": 0.0}} if schema.sparse else {}
 
 
 def _corrections_by_step(corrections: pl.DataFrame, schema: Schema) -> dict[int, Corrections]:

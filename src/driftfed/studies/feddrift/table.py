@@ -7,6 +7,7 @@ import numpy as np
 from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
 from driftfed.errors import counted, listing
+from driftfed.metrics.catalogue import COST_METRICS
 from driftfed.report.numbers import written
 from driftfed.report.tables import TextTable
 from driftfed.scenarios import Scenario
@@ -16,7 +17,6 @@ from driftfed.studies.feddrift import figures
 from driftfed.studies.feddrift.published import NAMES, PUBLISHED
 from driftfed.studies.reading import beside, exceeds, first_of, labels_of, mean_over_scenarios, percent, values
 from driftfed.studies.study import Claim, Measurement, Outcomes, Section, Settings, StudyOptions, StudyPart
-from driftfed.metrics.catalogue import COST_METRICS
 
 SCENARIOS = ("sine-2", "circle-2", "sea-2", "sea-4")
 MAIN = ("fedavg", "window", "feddrift-eager", "feddrift", "oracle")
