@@ -3,7 +3,7 @@ import pytest
 from river import drift
 
 from driftfed import InputError
-from driftfed.detectors import DETECTORS, Watch, find_detector
+from driftfed.detectors import DETECTORS, Monitor, find_detector
 
 
 def errors(seed, *spans):
@@ -12,7 +12,7 @@ def errors(seed, *spans):
 
 
 def alarms(spec, bits):
-    return Watch(find_detector(spec)).feed(bits)
+    return Monitor(find_detector(spec)).feed(bits)
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -64,10 +64,10 @@ def test_adwin_is_never_ahead_of_its_exact_rule_and_not_far_behind(seed):
 @pytest.mark.parametrize("name", ["ddm", "adwin", "kswin", "hddm-w"])
 def test_a_watch_goes_on_from_its_history(name):
     bits, detector = errors(1, (150, 0.1), (150, 0.8), (150, 0.1), (150, 0.9)), find_detector(name)
-    watch, found = Watch(detector), []
+    monitor, found = Monitor(detector), []
     for start in range(0, len(bits), 130):
-        watch = Watch(detector, watch.history)
-        found += [start + at for at in watch.feed(bits[start : start + 130])]
+        monitor = Monitor(detector, monitor.history)
+        found += [start + at for at in monitor.feed(bits[start : start + 130])]
     assert found == alarms(name, bits) != []
 
 

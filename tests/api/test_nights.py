@@ -228,6 +228,17 @@ def test_rows_after_a_real_pause_wait_only_until_others_join_them(tmp_path):
     assert_same(update(tmp_path, table.filter(DAY >= 9)[2:]), run(table), table[:20])
 
 
+def test_allowing_a_real_pause_does_not_let_in_a_mistyped_date_that_waits(tmp_path):
+    table = nights(7)
+    mistyped = pl.when(pl.col("key") == 610).then(pl.col("date") + timedelta(days=365)).otherwise("date")
+    run(table.filter(DAY < 5), tmp_path)
+    update(tmp_path, table.filter(DAY == 5).with_columns(date=mistyped))
+    after_pause = table.filter(DAY == 6).with_columns(pl.col("date") + timedelta(days=30))
+    with pytest.raises(InputError, match="--allow-gap"):
+        update(tmp_path, after_pause)
+    assert update(tmp_path, after_pause, allow_gap=True).scores["step"].max() == 36
+
+
 def test_a_column_that_was_empty_is_ignored_by_predict_whatever_it_holds():
     table = nights(6)
     results = run(table.with_columns(remark=pl.lit(None, pl.String)), strategies="fedavg")

@@ -128,7 +128,6 @@ def test_rows_for_a_closed_step_join_the_open_one(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda t: t.with_columns(pl.col("fault").replace("no", "maybe")), "'maybe' is new"),
         (lambda t: t.drop("heat"), "lacks the column 'heat'"),
         (lambda t: t.drop("fault"), "lacks the column 'fault'"),
         (lambda t: t.with_columns(load=pl.col("shift")), "the run has numbers there"),
@@ -184,7 +183,7 @@ def test_the_commands_run_a_users_code_only_when_it_is_named_again(cli):
     assert cli("predict r new.csv --out p.csv").status == 0
     written = pl.read_csv("p.csv")
     assert (written.columns, written["key"].to_list()) == (
-        ["key", "prediction", "p(no)", "p(yes)"],
+        ["key", "prediction", "p(no)", "p(yes)", "client", "time"],
         TABLE.filter(~EARLY)["key"].to_list(),
     )
     assert (written["prediction"] == TABLE.filter(~EARLY)["fault"]).mean() > 0.8

@@ -87,7 +87,8 @@ def test_replies_do_not_grow_with_the_rows_but_for_a_detectors_errors(
     for (request, reply), (same_request, larger_reply) in zip(small, large, strict=True):
         assert request == same_request
         errors = bytes_per_scored_row * added_rows[request.site][request.step] if request.verb == "score" else 0
-        assert len(larger_reply) <= len(reply) + errors + HEADER_SLACK, request
+        more_bins = len(reply) if request.verb == "fit" else 0  # more rows fill more of a histogram's fixed bins
+        assert len(larger_reply) <= len(reply) + errors + more_bins + HEADER_SLACK, request
 
 
 def test_a_sites_bad_value_stays_at_the_site(files, caplog):

@@ -10,7 +10,7 @@ from driftfed import Results, compare
 from driftfed._support.codec import decode, encode
 from driftfed.api.planning import plan
 from driftfed.engine.loop import Loop
-from driftfed.engine.record import frames
+from driftfed.engine.record import tables_of
 from driftfed.metrics.truth import adjusted_rand, drift_metrics, score_alarms
 
 SCHEMA = flip(steps=100).schema
@@ -61,12 +61,13 @@ def test_a_resumed_run_raises_the_same_alarms():
     loop = Loop(run, run.simulator())
     for step in run.stream.iter_steps(0):
         loop.advance(step)
-        saved, memory, loop = decode(encode(loop.checkpoint())), loop.memory.snapshot(), Loop(run, run.simulator())
+        saved, memory = decode(encode(loop.checkpoint())), loop.backend.memory.snapshot()
+        loop = Loop(run, run.simulator())
         loop.restore(saved)
-        loop.memory.restore(memory)
+        loop.backend.memory.restore(memory)
     expected = compare(flip(), "fedavg", **settings).alarms.drop("strategy", "seed")
     assert expected.height
-    assert frames(loop.checkpoint().record, run.stream.schema)["alarms"].equals(expected)
+    assert tables_of(loop.checkpoint().record, run.stream.schema)["alarms"].equals(expected)
 
 
 def test_clusters_match_concepts_for_the_oracle_and_not_for_one_model():

@@ -9,12 +9,12 @@ from driftfed import compare
 from driftfed.api.results import outcome_of
 from driftfed.federation import Job
 from driftfed.models import MLP
-from driftfed.models.building import build_trainer
+from driftfed.models.building import build_model
 from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule
 from driftfed.strategies import AUE, CFL, KUE, AdaptiveFedAvg, Decay, DriftSurf, FedAdam, FedProx, Flash, Reset
 
 EVERYONE = range(6)
-LAYERS = build_trainer(MLP(8), flip().schema).layers
+LAYERS = build_model(MLP(8), flip().schema, None).layers
 TWO_WAYS = Scenario(
     [Hyperplane(0), Hyperplane(120), Hyperplane(240)], Schedule(6, 8, [Change(3, 1, (0, 1)), Change(3, 2, (2, 3))])
 )

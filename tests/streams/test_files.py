@@ -13,7 +13,7 @@ from support import SITE_OPTIONS, samples_of, site_table
 
 from driftfed import InputError, Stream
 from driftfed.streams.readers.delimited import read_delimited
-from driftfed.streams.tables.build import open_later
+from driftfed.streams.tables.later import open_later
 
 TABLE = site_table(300, sites=("007", "Zürich", "NA"))
 CLEAN = Stream.from_table(TABLE, **SITE_OPTIONS)

@@ -11,9 +11,8 @@ from support import SITE_FLAGS, SITE_OPTIONS, samples_of, site_table
 from driftfed import InputError, Stream
 from driftfed._support.names import name_key
 from driftfed.options.table import ReadingOptions
-from driftfed.streams.tables.append import continued
-from driftfed.streams.tables.append_state import AppendState
-from driftfed.streams.tables.build import open_later
+from driftfed.streams.tables.append import append
+from driftfed.streams.tables.later import open_later
 
 TABLE = site_table(240)
 ROW = pl.int_range(pl.len())
@@ -30,6 +29,24 @@ def read(options=None, **columns):
 
 def later(schema, **columns):
     return open_later(TABLE.with_columns(**columns), schema, ReadingOptions())
+
+
+def classes_of(table):
+    return [table.schema.classes.index(name) for name in table.labels()]
+
+
+def features_of(table):
+    return table.transforms.encoder(table.rows_to_predict())(slice(None), table.schema.steps)
+
+
+def shifts_of(table):
+    """Return the position of each row's shift among the known ones, or -1."""
+    one_hot = features_of(table)[:, [name.startswith("shift=") for name in table.schema.features]]
+    return np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), -1).tolist()
+
+
+def known_shifts(schema):
+    return schema.transforms.transform_of("shift").vocabulary.names
 
 
 def test_spellings_share_a_key_and_different_names_do_not():
@@ -66,17 +83,17 @@ def test_spellings_share_a_key_and_different_names_do_not():
 def test_the_classes_of_a_label(written, classes, codes):
     schema = read(fault=cycled(*written)).schema
     assert schema.classes == classes
-    assert later(schema, fault=cycled(*written)).classes()[:4].tolist() == codes
+    assert classes_of(later(schema, fault=cycled(*written)))[:4] == codes
 
 
 def test_whole_numbers_are_one_name_but_codes_stay_apart():
     assert read(site=cycled("101.0", "101.0", "101", "1.02e2", "102", "0102")).schema.clients == ("101", "0102", "102")
     assert read(site=cycled("1.1", "1.10", "1")).schema.clients == ("1", "1.1", "1.10")
     schema = read({"categorical": "shift"}, shift=cycled("7", "7.0", "8")).schema
-    assert schema.table.categories == {"shift": ("7", "8")}
-    assert later(schema, shift=cycled(8.0, 7.0)).features().codes[:2, 0].tolist() == [1, 0]
+    assert known_shifts(schema) == ("7", "8")
+    assert shifts_of(later(schema, shift=cycled(8.0, 7.0)))[:2] == [1, 0]
     schema = read(site=cycled("101.0", "102.0")).schema
-    assert later(schema, site=cycled("102", "101", "0101")).clients()[:3].tolist() == ["102.0", "101.0", "0101"]
+    assert later(schema, site=cycled("102", "101", "0101")).clients()[:3].to_list() == ["102.0", "101.0", "0101"]
 
 
 TRUTHS = [(True, False), ("True", "False"), ("TRUE", "FALSE"), ("T", "F"), (1, 0), ("1.0", "0.0"), ("yes", "no")]
@@ -85,20 +102,19 @@ TRUTHS = [(True, False), ("True", "False"), ("TRUE", "FALSE"), ("T", "F"), (1, 0
 @pytest.mark.parametrize("first", TRUTHS, ids=str)
 def test_truth_values_of_any_tool_fit_a_run_of_any_other(first):
     schema = read(shift=cycled(*first), fault=cycled(*first)).schema
-    expected = later(schema, shift=cycled(*first)).features()
+    expected = features_of(later(schema, shift=cycled(*first)))
     for other in TRUTHS:
         table = later(schema, shift=cycled(*other), fault=cycled(*other))
-        np.testing.assert_array_equal(table.features().numbers, expected.numbers)
-        np.testing.assert_array_equal(table.features().codes, expected.codes)
-        assert table.classes()[:2].tolist() == [1, 0]
+        np.testing.assert_array_equal(features_of(table), expected)
+        assert classes_of(table)[:2] == [1, 0]
 
 
 def test_a_letter_is_no_truth_value_among_other_things():
     schema = read(load=cycled(0, 1)).schema
     with pytest.raises(InputError, match="'load' is 'T'"):
-        later(schema, load=cycled("0", "T")).features()
+        features_of(later(schema, load=cycled("0", "T")))
     schema = read(shift=cycled("F", "M")).schema
-    assert later(schema, shift=cycled("N", "0", "f")).features().codes[:3, 0].tolist() == [-1, -1, 0]
+    assert shifts_of(later(schema, shift=cycled("N", "0", "f")))[:3] == [-1, -1, 0]
 
 
 def test_files_of_different_types_make_one_table(tmp_path):
@@ -107,7 +123,7 @@ def test_files_of_different_types_make_one_table(tmp_path):
     table[120:].with_columns(pl.col("shift").cast(pl.Int8), site=5.0).write_parquet(tmp_path / "b.parquet")
     schema = Stream.from_table(tmp_path, **SITE_OPTIONS).schema
     assert schema.clients == ("5.0", str(2**53), str(2**53 + 1))
-    assert schema.table.categories == {"shift": ("false", "true")}
+    assert known_shifts(schema) == ("false", "true")
 
 
 @pytest.mark.parametrize(
@@ -116,11 +132,8 @@ def test_files_of_different_types_make_one_table(tmp_path):
 )
 def test_an_id_is_known_again_in_another_spelling(stored, again, repeated):
     stream = read({"id": "k"}, k=pl.format(stored, ROW + 2**53))
-    state = stream.append_state
-    as_written = state.ids.with_columns(id=pl.format(stored, ROW + 2**53))  # as format 1 keeps them
-    state = AppendState.from_plain(AppendState(**vars(state) | {"ids": as_written}).plain())
-    _, counts = continued(later(stream.schema, k=pl.format(again, ROW + 2**53)), state, None, False)
-    assert counts["repeated"] == repeated
+    appended = append(later(stream.schema, k=pl.format(again, ROW + 2**53)), stream.append_state, allow_gap=False)
+    assert appended.counts["repeated"] == repeated
 
 
 def test_a_rounded_id_is_noted():
@@ -131,8 +144,8 @@ def test_na_is_a_name_in_a_categorical_column():
     regions = cycled("NA", "EU", "AS")
     assert "--categorical 'shift'" in read(shift=regions).schema.warnings[0]
     schema = read({"categorical": ["shift", "fault"], "features": "load,shift"}, shift=regions, fault=regions).schema
-    assert schema.classes == schema.table.categories["shift"] == ("AS", "EU", "NA")
-    assert later(schema, fault=cycled("NA")).classes()[0] == 2
+    assert schema.classes == known_shifts(schema) == ("AS", "EU", "NA")
+    assert classes_of(later(schema, fault=cycled("NA")))[0] == 2
     schema = read({"categorical": "fault"}, fault=cycled("1", "2", "NA")).schema
     assert (schema.classes, schema.unlabelled) == (("1", "2"), 80)
 

@@ -17,7 +17,7 @@ from driftfed.streams.parsing.values import Values
 from driftfed.streams.readers.frames import table_from_frame
 from driftfed.streams.schema import Clock
 from driftfed.streams.tables.clock import continue_timeline, step_names
-from driftfed.streams.tables.later import Later
+from driftfed.streams.tables.later import open_later
 
 LONDON = ZoneInfo("Europe/London")
 CHICAGO = ZoneInfo("America/Chicago")
@@ -274,7 +274,7 @@ def test_a_zone_settles_its_abbreviation_and_where_its_hours_start():
 
 
 def later_steps(schema, clock, times):
-    later = Later.of(table_from_frame(table(times)), schema, ReadingOptions())
+    later = open_later(table_from_frame(table(times)), schema, ReadingOptions())
     steps = continue_timeline(later.values, ["t"], clock, None, pl.Series([True] * len(times)).to_numpy(), False, 0)[1]
     return [step_names(clock, step + 1)[step] for step in steps]
 

@@ -5,7 +5,7 @@ import pytest
 from support import QUICK, flip
 
 from driftfed.api.planning import plan
-from driftfed.engine import sweep
+from driftfed.engine import execution
 from driftfed.streams.public import public_file
 from driftfed.studies import reproduction
 from driftfed.studies.reading import values
@@ -34,15 +34,15 @@ def small(monkeypatch):
 
 
 def test_a_study_goes_on_where_it_stopped_and_reports_what_does_not_hold(cli, small, monkeypatch):
-    started, real = [], sweep.Loop
+    started, real = [], execution.Loop
 
-    def loop(run):
+    def loop(run, backend):
         started.append(run.seed)
         if len(started) == 4:
             raise KeyboardInterrupt
-        return real(run)
+        return real(run, backend)
 
-    monkeypatch.setattr(sweep, "Loop", loop)
+    monkeypatch.setattr(execution, "Loop", loop)
     assert cli("reproduce small --workers 1").status == 130
     answer = cli("reproduce small --workers 1 --json").json
     assert started == [0, 1, 0, 1, 1]

@@ -28,7 +28,7 @@ class RemoteBackend:
 
     def __init__(self, network: Network, model: Model, training: Training) -> None:
         self.model = model
-        self.memory = Memory(0, training)
+        self.memory = Memory(0, training)  # with no features, it only lists the cells
         self.client_state: dict[int, Arrays] = {}  # the sites keep their own
         self._network = network
         # A site keeps its optimisers for as long as this token stays the same.
@@ -75,6 +75,7 @@ class RemoteBackend:
         return Evaluation(**self._gather("evaluate", cells, shapes, arguments))
 
     def train(self, rounds: Rounds) -> Trained:
+        """Do one exchange for each round. A site that fails is cleared in ``rounds.active``, and not averaged."""
         """Make one exchange for each round. The average goes on without a site that fails."""
         local_jobs = rounds.local_jobs
         averaged = np.array([job.weights for job in rounds.jobs], np.float32)
@@ -133,12 +134,12 @@ class RemoteBackend:
 
     def _round(self, rounds: Rounds, round_index: int, weights: Weights, chosen: Ints) -> dict[str, Any]:
         """Return the arguments with which a site does these local jobs in one round."""
-        jobs = rounds.local_jobs.jobs[chosen]
+        job_positions = rounds.local_jobs.jobs[chosen]
         return {
             "step": self.memory.step,
             "jobs": [_job_at_site(rounds, local_job, weights) for local_job in chosen.tolist()],
-            "settings": [dict(rounds.settings[job]) for job in jobs],
-            "round_numbers": rounds.first_round[jobs] + round_index,
+            "settings": [dict(rounds.settings[job]) for job in job_positions],
+            "round_numbers": rounds.first_round[job_positions] + round_index,
             "loss_weights": rounds.loss_weights,
             "optimizer_token": self._optimizer_token,
         }

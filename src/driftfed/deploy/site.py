@@ -34,15 +34,17 @@ from driftfed.streams.tables.build import labelled_in_order, parsed_rows
 from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.first import read_first
 from driftfed.streams.tables.later import open_later
-from driftfed.streams.tables.rows import IS_LABELLED, in_order, joined, last_of_each_id
+from driftfed.streams.tables.rows import IS_LABELLED, first_labelled_of_each_id, in_order, joined, last_of_each_id
 from driftfed.streams.tables.table_stream import TableStream
 from driftfed.tasks.base import Extras, Statistics
 
 log = logging.getLogger("driftfed")
 
+VERBS = ("name", "describe", "sizes", "fit", "score", "count_targets", "summarise", "evaluate", "train")
+
 
 class _Site:
-    """One site during one request. Each public method is a verb that the server may ask.
+    """One site during one request. It has a method for each of the `VERBS`, which are all that a server may ask.
 
     Parameters
     ----------
@@ -144,6 +146,8 @@ class _Site:
         is_labelled = parsed["label"].is_not_null().to_numpy()
         counts = last_of_each_id(parsed["id"], is_labelled) if later.layout.id else np.ones(parsed.height, np.bool_)
         rows = later.times(counts).join(parsed, "row", maintain_order="left").with_columns(client=pl.lit(self._name))
+        if later.layout.id:
+            rows = rows[np.argsort(first_labelled_of_each_id(parsed["id"], is_labelled)[rows["row"]])]
         return in_order(joined([rows.drop("row")]).filter(IS_LABELLED))
 
     @cached_property
@@ -192,7 +196,7 @@ def answer(request: bytes, path: str, name: str, state: bytes | None) -> tuple[b
     """
     verb, context, arguments = decode(request)
     kept = decode(state) if state else {}
-    if verb.startswith("_"):
+    if verb not in VERBS:
         raise InputError(f"{verb!r} is not a request that a site answers.")
     work: Callable[..., Any] = getattr(_Site(path, name, context, kept), verb)
     try:

@@ -3,6 +3,9 @@
 The search is a binary segmentation that splits by the narrowest window to show a change, since that is the least
 likely to hold two. The idea is from Baranowski, Chen and Fryzlewicz (2019), "Narrowest-over-threshold detection of
 multiple change points and change-point-like features". The points are then moved to their best places and pruned.
+
+The series has a group of statistics for each form of drift in `FORMS`. `REAL` is the group for real drift, which is a
+change in P(y | x).
 """
 
 import numpy as np
@@ -83,23 +86,23 @@ class _ChangePointSearch:
                 return int(splits[strengths.argmax()])
         return None
 
-    def _strongest_group(self, statistics: Floats) -> Floats:
-        """Return the largest group's statistic, on a scale where 0 is its expectation and 1 its critical value."""
+    def _strongest_form(self, statistics: Floats) -> Floats:
+        """Return the strongest form's statistic, on a scale where 0 is its expectation and 1 its critical value."""
         expected = self._series.degrees_of_freedom
         return ((statistics - expected) / (self._critical_values - expected)).max(axis=-1)
 
     def _strength(self, start: Positions, split: Positions, end: Positions) -> Floats:
         """Return the evidence for a change at each split. Above 1 it is significant."""
-        return self._strongest_group(self._series.chi_squared(start, split, split, end))
+        return self._strongest_form(self._series.chi_squared(start, split, split, end))
 
     def _confirmed_strength(self, start: int, split: int, end: int) -> float:
-        """Return the evidence for a change, counting a move of the boundary only as far as Chow's test confirms it.
+        """Return the evidence for a change, counting real drift only as far as Chow's test confirms it.
 
-        The scores use the residuals of one linear model for all time. Where that model is wrong, a move of the inputs
-        alone also moves them.
+        Its statistics are gradients of the likelihood of one linear model for all time. Where that model is wrong, a
+        move of the inputs alone also moves them.
         """
         if (start, split, end) not in self._confirmed:
             statistics = self._series.chi_squared(start, split, split, end)
             statistics[REAL] = min(statistics[REAL], self._series.chow_statistic(start, split, end))
-            self._confirmed[start, split, end] = float(self._strongest_group(statistics))
+            self._confirmed[start, split, end] = float(self._strongest_form(statistics))
         return self._confirmed[start, split, end]

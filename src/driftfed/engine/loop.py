@@ -32,7 +32,7 @@ class Loop:
         self._run = run
         self._wrap = wrap
         self._record = Record(run.stream.schema)
-        self._arrival_steps = arrival_steps(run.stream.schema)
+        self._growth_steps = arrival_steps(run.stream.schema)  # at which a feature or a class first occurs
         self._monitors = Monitors(run.detector, run.seed) if run.detector else None
         federation = self._federation(StepLog())
         self._untrained = federation.initial_weights()
@@ -45,7 +45,7 @@ class Loop:
             self.backend.begin_step()
             if step.scored.any():
                 self._score(step.only(step.scored), log)
-            if step.index in self._arrival_steps:
+            if step.index in self._growth_steps:
                 self._grow(step.index, log)
             if self.backend.receive(step):
                 self._step_strategy(log)
@@ -69,7 +69,7 @@ class Loop:
     def restore(self, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint. The caller brings the backend's memory to the same step."""
         self.steps = checkpoint.steps
-        if self._arrival_steps:
+        if self._growth_steps:
             self._use_model(self._run.model(checkpoint.steps))
             for key, weights in checkpoint.state.pool.items():
                 checked_weights(key, weights, self.backend.model.size)
@@ -102,23 +102,23 @@ class Loop:
         clients = [self.backend.memory.positions.get(name, UNSEEN_CLIENT) for name in step.clients]
         mixtures = mixtures_for(self.state.assignment, self.state.pool, np.array(clients, np.int64))
         pool, (in_pool,) = stack_used(self.state.pool, [mixtures], self.backend.model.size)
-        task = self._run.task(step.index + 1) if step.index in self._arrival_steps else None
+        task = self._run.task(step.index + 1) if step.index in self._growth_steps else None
         answered, statistics = self.backend.score(step, pool, in_pool, self._monitors is not None, task)
-        log.models_sent += int(np.count_nonzero(mixtures.members >= 0))
+        log.models_sent += int(np.count_nonzero(mixtures.members >= 0))  # -1 pads the shorter mixtures
         if not answered.any():
             return
-        served = [key for key, did in zip(self._clusters(clients, mixtures), answered.tolist(), strict=True) if did]
+        served = [key for key, did in zip(self._groups_of(clients, mixtures), answered.tolist(), strict=True) if did]
         step = step.only(answered)
         self._record.add_scores(step, statistics, served)
         if self._monitors:  # an error shows only once its label has come
             labelled_at = step.index + self._run.training.label_delay
             self._record.add_alarms(labelled_at, self._monitors.feed(step, statistics["errors"]))
 
-    def _clusters(self, clients: list[int], mixtures: Mixtures) -> list[Key]:
+    def _groups_of(self, clients: list[int], mixtures: Mixtures) -> list[Key]:
         """Return each client's group or, if it has none, the key of the heaviest member of its mixture."""
         keys = list(self.state.pool)
         groups = self.state.assignment.groups
-        heaviest = mixtures.members[:, 0].tolist()
+        heaviest = mixtures.members[:, 0].tolist()  # members are in order of falling weight
         return [groups.get(client, keys[member]) for client, member in zip(clients, heaviest, strict=True)]
 
     def _step_strategy(self, log: StepLog) -> None:

@@ -45,7 +45,10 @@ class RoundBudget:
 
 
 class Learner:
-    """All that auto knows during one step. It shares nothing changeable with the `State` that it comes from.
+    """All that auto knows during one step. The `State` that it comes from is never changed: weights are replaced.
+
+    A concept has a number, which is its own for good, and a slot, which is its place in the arrays and is used again
+    once it is dropped. ``false_alarms`` is the rate of false alarms that each test allows.
 
     Attributes
     ----------
@@ -75,6 +78,7 @@ class Learner:
             self.budget = restore(self.budget, state.notes)
             _check_pool(self.pool, concepts)
             concepts.begin_step()
+            # The ownership says to which concept each remembered cell belongs.
             concept_notes = state.notes[_CONCEPTS_KEY]
             ownership = Ownership.restore(federation, concepts.client_slot, concept_notes, _place(_CONCEPTS_KEY))
 
@@ -114,7 +118,7 @@ class Learner:
         weights = self.stacking.mixtures().tolist()
         return Assignment(
             clients={client: _mixture(keys[client], weights[client]) for client in range(len(keys))},
-            default=self.concepts.key(concepts.default_slot),
+            default=self.concepts.key(concepts.default_slot, Expert.AVERAGED),
             groups=dict(enumerate(concepts.number[concepts.client_slot].tolist())),
         )
 

@@ -40,13 +40,20 @@ def read_append_state(stored: dict[str, Any], schema: Schema) -> AppendState:
 
 
 def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
-    """Add a table's rows to a stored one's. The result is what one table of all the rows would have given."""
+    """Add a table's rows to a stored one's.
+
+    The result is what one table of all the rows would have given, except that rows of closed steps join the open one.
+    Strays wait, and the other rows are *due*. The counts of ``early`` and ``late`` rows are of those two exceptions.
+    """
     intake = take_in(later, state)
     state = intake.state
-    old = later.schema
+    old = later.schema  # as it was before this update
     start = state.open_step
     rows = joined([state.rows, intake.new])
-    is_stray = pl.Series(np.zeros(rows.height, np.bool_) if allow_gap else _strays(rows, later, start))
+    is_stray = pl.Series(_strays(rows, later, start))
+    if allow_gap:
+        # A row that already waits, and is later than all of this table, may be mistyped however real this pause is.
+        is_stray &= rows["step"] > (intake.new if intake.new.height else rows)["step"].max()
     due = rows.filter(~is_stray)
     if not allow_gap:
         is_all_stray = intake.new.height and is_stray.tail(intake.new.height).all()
@@ -60,6 +67,7 @@ def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
         sizes = np.bincount(labelled["step"].to_numpy(), minlength=steps)
         warm_up = warm_up_steps(sizes, None)
         open_step = 0 if is_cut_short(sizes) else open_step
+    # A correction may bring a new class or name too.
     evidence = joined([labelled, state.corrections]).sort("step", maintain_order=True)
     period = Period(start, steps, warm_up)
     before_open_step, encoding = fit_up_to_and_past(open_step, state.encoding, later.layout, period, evidence)
@@ -87,10 +95,10 @@ def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
         fingerprint=hashlib.blake2b((old.fingerprint + state.table_digests[-1]).encode(), digest_size=16).hexdigest(),
         **encoding.schema_fields(),
     )
-    _add_notes(later, schema, counts, start, rows.filter(is_stray))
+    can_be_taken_later = IS_LABELLED | pl.col("id").is_not_null()
+    _add_notes(later, schema, counts, start, rows.filter(is_stray, can_be_taken_later))
     later.warn()
 
-    can_be_taken_later = IS_LABELLED | pl.col("id").is_not_null()
     waiting = rows.filter(is_stray | ~IS_LABELLED, can_be_taken_later)
     next_state = replace(
         state,
@@ -111,7 +119,7 @@ def _strays(rows: pl.DataFrame, later: LaterTable, open_step: int) -> Any:
 
 
 def _refuse_long_gap(rows: pl.DataFrame, later: LaterTable, open_step: int) -> None:
-    """Refuse rows after a pause that is far longer than any step's worth, if the run has not had it already."""
+    """Refuse rows that come after a very long pause. A pause within the run's past steps does not count."""
     last = max(later.schema.steps - 1, open_step)
     filled = np.unique(np.append(rows["step"].to_numpy().clip(last), last))
     long_gaps = np.flatnonzero(np.diff(filled) > max(_USUAL_GAP, later.schema.steps // 4))
@@ -144,7 +152,7 @@ def _add_notes(later: LaterTable, schema: Schema, counts: dict[str, int], start:
         notes.append(f"Left out for want of a label: {counted(counts['unlabelled'], 'row')}.")
     if counts["unplaced"]:
         notes.append(f"Left out for want of a client or a time: {counted(counts['unplaced'], 'row')}.")
-    if counts["late"] and not later.layout.id:
+    if counts["late"] and not later.layout.id:  # with ids, late labels are routine
         notes.append(
             f"For steps that had closed, and so added to {schema.step_name(start)}: {counted(counts['late'], 'row')}."
         )

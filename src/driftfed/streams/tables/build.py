@@ -24,7 +24,7 @@ from driftfed.streams.tables.deduplication import NO_DIGESTS, feature_digests, r
 from driftfed.streams.tables.first import FirstTable, read_first
 from driftfed.streams.tables.fitting import Encoding, check_classes, fit_up_to_and_past
 from driftfed.streams.tables.revisions import with_new_ids
-from driftfed.streams.tables.rows import COLUMNS, joined
+from driftfed.streams.tables.rows import COLUMNS, first_labelled_of_each_id, joined
 from driftfed.streams.tables.sources import image_paths
 from driftfed.streams.tables.strays import find_strays
 from driftfed.streams.tables.table_stream import TableStream
@@ -69,7 +69,12 @@ def labelled_in_order(first: FirstTable) -> Ints:
     """Return the positions in the timeline of the rows that have a label, by step and then by client."""
     timeline = first.timeline
     labelled = np.flatnonzero(first.classes.codes[timeline.rows] >= 0)
-    return labelled[np.lexsort([first.clients.codes[timeline.rows[labelled]], timeline.steps[labelled]])]
+    rows = timeline.rows[labelled]
+    keys = [first.clients.codes[rows], timeline.steps[labelled]]
+    if first.ids is not None and first.repeated and timeline.clock.unit != "rows":
+        places = first_labelled_of_each_id(first.ids, first.classes.codes >= 0)
+        keys = [places[rows], timeline.times[labelled], *keys]
+    return labelled[np.lexsort(keys)]
 
 
 def parsed_rows(first: FirstTable, features: Mapping[str, pl.Series], chosen: Ints) -> pl.DataFrame:

@@ -35,6 +35,7 @@ def parse_text(values: Values, column: str, encoder: str | None) -> ParsedColumn
 
 def parse_column(values: Values, column: str, clock: Clock) -> ParsedColumn | None:
     """Parse a column as numbers, dates or names. Return None, with a note, if it is to be left out."""
+    values.series(column)  # this refuses a column that cannot be used at all
     is_categorical = column in values.categorical
     is_clock = clock.columns == (column,) and clock.unit in ("months", "microseconds") and not is_categorical
     if is_clock and _is_date_or_timestamp(values, column, clock):

@@ -8,7 +8,7 @@ import polars as pl
 from driftfed.streams.schema import TableLayout
 from driftfed.streams.tables.append_state import IDS, AppendState
 from driftfed.streams.tables.deduplication import feature_digests
-from driftfed.streams.tables.rows import feature_fields, joined
+from driftfed.streams.tables.rows import IS_LABELLED, feature_fields, joined
 
 _PLACE = ("client", "step", "time")
 
@@ -87,7 +87,11 @@ def _replaced(stored: pl.DataFrame, changed: pl.DataFrame, has_features: bool) -
         changed = changed.drop("has_features", strict=False)
         changed = changed.join(stored.select(kept), "id", how="left", maintain_order="left")
         changed = changed.with_columns(pl.selectors.boolean().fill_null(False))
-    return joined([stored.filter(~is_replaced), changed])
+    # A corrected row keeps its position. One whose label has just come goes last, as a new row would.
+    stored = stored.with_row_index("position")
+    changed = changed.join(stored.filter(IS_LABELLED).select("id", "position"), "id", how="left", maintain_order="left")
+    rows = joined([stored.filter(~is_replaced), changed])
+    return rows.sort("position", nulls_last=True, maintain_order=True).drop("position")
 
 
 def _with_revised_ids(ids: pl.DataFrame, changed: pl.DataFrame) -> pl.DataFrame:

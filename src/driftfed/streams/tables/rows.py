@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from driftfed._support.arrays import Flags
+from driftfed._support.arrays import Flags, Ints
 from driftfed._support.names import natural_order
 from driftfed.streams.transforms.base import field_of
 
@@ -48,3 +48,10 @@ def last_of_each_id(ids: pl.Series, is_labelled: Flags) -> Flags:
     counts = np.empty(len(ids), np.bool_)
     counts[order] = ids.gather(order).is_last_distinct().to_numpy()
     return counts
+
+
+def first_labelled_of_each_id(ids: pl.Series, is_labelled: Flags) -> Ints:
+    """Return for each row the position of the first labelled one with its id. A correction takes that row's place."""
+    rows = pl.DataFrame({"id": ids, "is_labelled": is_labelled}).with_row_index("position")
+    first = pl.col("position").filter("is_labelled").min().over("id")
+    return rows.select(pl.coalesce(first, "position")).to_series().to_numpy()

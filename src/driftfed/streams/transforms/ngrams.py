@@ -61,7 +61,7 @@ def hashed_ngrams(texts: Sequence[str | None], buckets: int) -> csr_array:
     sign. The row is then scaled to a Euclidean norm of 4, or is all zeros if the text has no word.
 
     >>> features = hashed_ngrams(["Pump leaks", "PUMP leaks!", None], 4096)
-    >>> features.shape, features.count_nonzero(), (features[[0]] != features[[1]]).count_nonzero()
+    >>> features.shape, features.nnz, (features[[0]] != features[[1]]).nnz
     ((3, 4096), 6, 0)
     """
     from scipy.sparse import csr_array
