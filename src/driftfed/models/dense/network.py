@@ -29,6 +29,7 @@ Flag = bool | np.bool_  # a NumPy one is no literal to Numba, so both values sha
 BLOCK = 128  # the most samples in a block; longer batches are summed block by block
 BLAS_WEIGHTS = 8192  # a layer with so many weights goes to BLAS...
 BLAS_WIDTH = 16  # ...unless one side is narrower than this
+_FEW_FEATURES = 8
 
 
 @inner
@@ -111,10 +112,15 @@ def forward(
     features = widths[0]
     for i in range(features):
         store(space, (i + 1) * lanes - LANES, splat(0.0))
-    for sample in range(count):
-        row = shift(x, rows[sample] * features)
+    if features <= _FEW_FEATURES:  # a loop over so few would cost more to enter than to run
         for i in range(features):
-            space[i * lanes + sample] = row[i]
+            for sample in range(count):
+                space[i * lanes + sample] = x[rows[sample] * features + i]
+    else:
+        for sample in range(count):
+            row = shift(x, rows[sample] * features)
+            for i in range(features):
+                space[i * lanes + sample] = row[i]
     return forward_layers(w, widths, depth, lanes, space)
 
 
