@@ -294,3 +294,19 @@ def test_predictions_carry_the_client_and_the_time_and_warn_of_guarded_ids(cli):
     assert written.select("key", "client", "time").row(1) == ("'-k1", "b", "01 Mar 2024")
     assert "Warning" not in cli("predict live new.csv --out p.parquet").err
     assert pl.read_parquet("p.parquet")["key"].equals(table["key"][:6])
+
+
+def test_a_file_of_one_column_is_predicted_though_the_run_has_ids(tmp_path):
+    table = nights(4)
+    results = run(table, None, {"features": "x"}, strategies="fedavg")
+    table[:5].select("x").write_csv(tmp_path / "x.csv")
+    assert np.array_equal(results.predict_proba(tmp_path / "x.csv"), results.predict_proba(table[:5].select("x")))
+
+
+def test_an_unknown_id_among_labels_and_a_date_before_the_run_are_named(tmp_path):
+    table = nights(5)
+    run(table.filter(DAY < 4), tmp_path, strategies="fedavg")
+    with pytest.raises(InputError, match=r"row 2.*no row with the id '9999'"):
+        update(tmp_path, pl.DataFrame({"key": [1, 2, 9999], "y": "no"}))
+    with pytest.warns(DataWarning, match=r"before the run's first step.*at c on 2014-03-05, with the id '598'"):
+        update(tmp_path, table[598].with_columns(date=date(2014, 3, 5)))

@@ -103,7 +103,7 @@ def update_folder(
         stored = folder.load(target)
         _check_appendable(target, stored)
         manifest = stored.manifest
-        later = open_later(table, manifest.stream, reading)
+        later = open_later(table, manifest.stream, reading, has_ids=True)
         layout = later.layout
         if id is not None and layout.id and later.column(id) != later.column(layout.id):
             raise InputError(f"The run tells its rows apart by {layout.id!r}, and not by {id!r}.")

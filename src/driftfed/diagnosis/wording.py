@@ -125,6 +125,8 @@ def _describe_cycle(steps: float, schema: Schema) -> str:
 
 def advice(examination: Examination) -> Advice:
     """Return the strategies that suit what was found."""
+    if len(examination.thin_clients) == len(examination.schema.clients):
+        return Advice("Only a comparison can tell which strategy suits these rows.", [])
     real_changes = {(change.step, change.concept) for change in examination.changes if change.form == "real"}
     if len(real_changes) == 1 and examination.features["coverage"] == 1:
         return Advice("The boundary moves for all clients alike, so old cells mislead.", ["window", "reset"])

@@ -96,7 +96,9 @@ def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
         **encoding.schema_fields(),
     )
     can_be_taken_later = IS_LABELLED | pl.col("id").is_not_null()
-    _add_notes(later, schema, counts, start, rows.filter(is_stray, can_be_taken_later))
+    _note_new_names(later, schema)
+    _note_unusual_rows(later, schema.step_name(start), counts, intake.new)
+    _note_strays(later, rows.filter(is_stray, can_be_taken_later))
     later.warn()
 
     waiting = rows.filter(is_stray | ~IS_LABELLED, can_be_taken_later)
@@ -139,8 +141,8 @@ def _with_new_clients(clients: tuple[str, ...], rows: pl.DataFrame) -> tuple[str
     return clients
 
 
-def _add_notes(later: LaterTable, schema: Schema, counts: dict[str, int], start: int, strays: pl.DataFrame) -> None:
-    """Say what is new in the run, in case it is misspelt, and what became of any rows that are not simply added."""
+def _note_new_names(later: LaterTable, schema: Schema) -> None:
+    """Say what is new in the run, in case it is misspelt."""
     notes = later.table.notes
     old = later.schema
     for what, before, now in (("clients", old.clients, schema.clients), ("classes", old.classes, schema.classes)):
@@ -148,19 +150,37 @@ def _add_notes(later: LaterTable, schema: Schema, counts: dict[str, int], start:
             notes.append(f"New {what}: {listing(map(repr, new), 5)}. Known so far: {listing(before, 5)}.")
     for column, names in Encoding.of(schema).transforms.names_beyond(later.transforms).items():
         notes.append(f"New in {column!r}: {listing(map(repr, names), 5)}.")
+
+
+def _note_unusual_rows(later: LaterTable, open_step: str, counts: dict[str, int], new: pl.DataFrame) -> None:
+    """Say what became of any rows that are not simply added."""
+    notes = later.table.notes
     if counts["unlabelled"] and not later.layout.id:
         notes.append(f"Left out for want of a label: {counted(counts['unlabelled'], 'row')}.")
     if counts["unplaced"]:
         notes.append(f"Left out for want of a client or a time: {counted(counts['unplaced'], 'row')}.")
     if counts["late"] and not later.layout.id:  # with ids, late labels are routine
+        notes.append(f"For steps that had closed, and so added to {open_step}: {counted(counts['late'], 'row')}.")
+    if (too_old := new.filter(pl.col("step") < 0)).height:
         notes.append(
-            f"For steps that had closed, and so added to {schema.step_name(start)}: {counted(counts['late'], 'row')}."
+            f"Dated before the run's first step, and added to {open_step}: {_described(too_old, later)}. "
+            "If the date is mistyped, undo this update."
         )
+
+
+def _note_strays(later: LaterTable, strays: pl.DataFrame) -> None:
     if strays.height:
-        step, client = strays.sort("step").select("step", "client").row(0)
-        when = (step_names(later.layout.clock, step + 1) or range(step + 1))[step]
-        notes.append(
-            f"Dated well after all the others, and so kept waiting until the run gets there: "
-            f"{counted(strays.height, 'row')}, the first at {client} in {when}. Is the date mistyped? "
-            "If it is right, --allow-gap takes such rows at once."
+        resend = "If so, send the row again with the right one. " if later.layout.id else ""
+        later.table.notes.append(
+            "Dated well after all the others, and so kept waiting until the run gets there: "
+            f"{_described(strays, later)}. Is the date mistyped? {resend}If it is right, --allow-gap takes such rows."
         )
+
+
+def _described(rows: pl.DataFrame, later: LaterTable) -> str:
+    """Count some rows, and say how to find the earliest. It may have come with another table."""
+    first = rows.sort("step", "time").with_columns(day=pl.from_epoch("time", "us").dt.date().cast(pl.String))
+    step, day, client, row_id = first.select("step", "day", "client", "id").row(0)
+    when = f"on {day}" if later.layout.clock.unit in ("months", "microseconds") else f"at step {step}"
+    known_as = "" if row_id is None else f", with the id {row_id!r}"
+    return f"{counted(rows.height, 'row')}, the first at {client} {when}{known_as}"

@@ -45,6 +45,8 @@ class FirstTable:
 
     def parse_features(self) -> tuple[Transforms, dict[str, pl.Series]]:
         """Decide what each feature column holds. Return the unfitted transforms, and the values of the columns kept."""
+        notes = self.values.table.notes
+        earlier_notes = len(notes)
         parsed: dict[str, ParsedColumn] = {}
         for column in self.feature_columns:
             if column in self.text_columns:
@@ -52,7 +54,8 @@ class FirstTable:
             elif result := parse_column(self.values, column, self.layout.clock):
                 parsed[column] = result
         if not parsed:
-            raise InputError(" ".join(["No column is left to predict the label from.", *self.values.table.notes]))
+            reasons = notes[earlier_notes:] or ["--features may also name the time or the client."]
+            raise InputError(" ".join(["No column is left to predict the label from.", *reasons]))
         others = [transform for _, transform in parsed.values() if transform]
         transforms = Transforms.unfitted(list(parsed), others, self.options.scale)
         return transforms, {column: result.values for column, result in parsed.items()}

@@ -46,6 +46,12 @@ def take_in(later: LaterTable, state: AppendState) -> Intake:
     counts = last_of_each_id(ids, labels.is_not_null().to_numpy()) if layout.id else np.ones(table.height, np.bool_)
     is_known = ids.is_in(state.ids["id"].implode()).fill_null(False).to_numpy()
     is_new = counts & ~is_known
+    if layout.id and is_new.any() and not any(map(later.has, later.transforms.used_columns())):
+        row = int(is_new.argmax())
+        raise InputError(
+            f"{table.where(row)}: the run has no row with the id {ids[row]!r}. Correct the id or, if the row is new, "
+            "give its other columns too."
+        )
     parsed = _parse_features(later, are_needed=bool(is_new.any())).with_columns(labels, ids)
 
     intake = Intake(state, joined([]))

@@ -145,8 +145,11 @@ class LaterTable:
         return places.with_columns(clients.gather(places["row"]))
 
 
-def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = None) -> LaterTable:
-    """Open a table, or an array of the numeric features. A stream that was no table is read as it is exported."""
+def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = None, has_ids: bool = False) -> LaterTable:
+    """Open a table, or an array of the numeric features. A stream that was no table is read as it is exported.
+
+    The header is found by a column that the table must have: a feature or, if it ``has_ids``, the run's id.
+    """
     reading = reading or ReadingOptions()
     layout = schema.table or TableLayout.of_export()
     transforms = schema.transforms or Transforms.identity(() if layout.image else schema.features)
@@ -157,7 +160,8 @@ def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = Non
     header = reading.header
     if header is None and all(re.fullmatch(r"column_\d+", column) for column in columns):
         header = False  # as in the first table
-    known_column = layout.id or next(iter(transforms.used_columns()), columns[0])
+    feature = next(iter(transforms.used_columns()), columns[0])
+    known_column = layout.id if has_ids and layout.id else feature
     table = open_table(source, header, known_column, reading.encoding or layout.encoding)
 
     categorical = [name for column in layout.categorical if (name := table.lookup(column))]
