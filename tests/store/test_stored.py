@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from driftfed import InputError, Results, compare, strategies, update
+from driftfed import InputError, Results, compare, strategies, undo, update
 from driftfed.strategies.catalogue import CATALOGUE, CLASSES_BY_ID
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -141,3 +141,9 @@ def test_moving_the_classes_breaks_neither_an_update_nor_autos_decision_log(
     assert "the client west follows a different concept" in (run / "report.html").read_text()
     again = compare("sine-2", "auto", seeds=1, rounds=10).report(first_example / "new.html")
     assert "follow a different concept" in again.read_text()
+
+
+def test_a_stored_update_is_undone(tmp_path):
+    run = shutil.copytree(STORED / "format-2/corrected/run", tmp_path / "run")
+    assert Results.load(run).classes == ("no", "unclear", "yes")
+    assert undo(run).classes == ("no", "yes")

@@ -81,6 +81,19 @@ def site_table(rows=2400):
     return table.filter(day < FIRST_DAYS), table.filter(day >= FIRST_DAYS)
 
 
+def with_more_columns(table):
+    key = pl.col("key")
+    is_late = key > 900
+    return table.with_columns(
+        built=pl.col("date") - pl.duration(days=key * 37 % 4000),
+        part=pl.format("p{}", key * 7 % 500),
+        note=pl.format("Pump {} leaks at {}, {} shift.", key % 9, "site", "shift"),
+        heat=pl.when(key == 5).then(9999).otherwise("heat"),
+        shift=pl.when(is_late, key % 5 == 0).then(pl.lit("evening")).otherwise("shift"),
+        fault=pl.when(is_late, pl.col("load") > 65).then(pl.lit("overload")).otherwise("fault"),
+    )
+
+
 def without_report(run):
     (run / "report.html").unlink()
     (run / ".lock").unlink(missing_ok=True)
@@ -88,9 +101,12 @@ def without_report(run):
         shutil.rmtree(run / name)
 
 
-def write_example(folder, stream, strategies, later, can_update=True, **settings):
+def write_example(folder, stream, strategies, later, can_update=True, corrections=None, **settings):
     results = compare(stream, strategies, out=folder / "run", **SETTINGS | settings)
     without_report(folder / "run")
+    if corrections is not None:
+        update(folder / "run", corrections, workers=1)
+        without_report(folder / "run")
     later.write_parquet(folder / "later.parquet")
     stored = Results.load(folder / "run")
     labels = results.summary()["strategy"].sort()
@@ -113,6 +129,13 @@ def main(target):
     stream = Stream.from_table(first.with_columns(pl.when(~waiting).then("fault")), id="key", **OPTIONS)
     settings = {"label_delay": 2, "memory_rule": "reservoir", "memory_samples": 120, "class_weight": "balanced"}
     write_example(target / "late-labels", stream, ["auto"], pl.concat([later, first.filter(waiting)]), **settings)
+
+    # From format 2 on: a folder that can be undone, and every kind of column, with a class and a name that come late.
+    corrections = first[100:110].select("key", fault=pl.lit("unclear"))
+    stream = Stream.from_table(first, id="key", **OPTIONS)
+    write_example(target / "corrected", stream, ["fedavg"], later, corrections=corrections)
+    stream = Stream.from_table(with_more_columns(first), drop="key", text="note", **OPTIONS)
+    write_example(target / "columns", stream, ["fedavg"], with_more_columns(later), model="linear")
 
     from write import Alternating  # The class is stored under the name of its module, which is not __main__.
 
