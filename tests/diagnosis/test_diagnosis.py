@@ -79,6 +79,13 @@ def test_alike_clients_do_not_differ_and_thin_ones_are_not_judged():
     assert thin.conclusion().startswith("Cannot tell")
 
 
+def test_thin_data_gets_no_recommendation_and_a_column_of_ids_is_named(cli):
+    site_table(150).with_row_index("id").write_csv("thin.csv")
+    command = "diagnose thin.csv --label fault --client site --time date --step 1mo --warm-up 1"
+    assert "Only a comparison can tell" in cli(command).out
+    assert any("'id'" in warning for warning in cli(command, "--json").json["warnings"])
+
+
 def test_the_command_names_dates_clients_and_columns_as_text(cli, browser):
     table = site_table(9000, sites=("<b>north</b>", "=south", "$w_1$"))
     turned = (pl.col("site") != "$w_1$") & (pl.col("date").dt.month() >= 4)

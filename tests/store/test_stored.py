@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from driftfed import InputError, Results, compare, strategies, undo, update
+from driftfed import InputError, Results, Stream, compare, strategies, undo, update
 from driftfed.strategies.catalogue import CATALOGUE, CLASSES_BY_ID
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -147,3 +147,12 @@ def test_a_stored_update_is_undone(tmp_path):
     run = shutil.copytree(STORED / "format-2/corrected/run", tmp_path / "run")
     assert Results.load(run).classes == ("no", "unclear", "yes")
     assert undo(run).classes == ("no", "yes")
+
+
+def test_an_unfinished_run_of_format_1_is_resumed_though_names_came_late(first_example):
+    example = first_example / "unfinished"
+    options = {"label": "fault", "client": "site", "time": "date", "step": "1w", "warm_up": 1, "drop": "key"}
+    stream = Stream.from_table(example / "table.parquet", **options)
+    settings = {"model": "mlp:4", "seeds": 2, "workers": 1}
+    resumed = compare(stream, ["fedavg", "auto"], out=example / "run", resume=True, **settings)
+    assert_frame_equal(resumed.scores, pl.read_parquet(example / "scores.parquet"), rel_tol=1e-6)

@@ -63,6 +63,7 @@ def examination_as_json(examination: Examination) -> dict[str, Any]:
         ],
         "lasting_differences": examination.lasting_differences,
         "too_thin": [names[client] for client in examination.thin_clients],
+        "warnings": list(examination.schema.warnings),
         "conclusion": " ".join(sentences(examination)),
     }
 
