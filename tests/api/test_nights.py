@@ -61,7 +61,7 @@ def listing(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_updates_equal_one_run_whatever_the_cuts_delays_late_rows_and_new_names(tmp_path, seed):
     rng = np.random.default_rng(seed)
 

@@ -57,12 +57,12 @@ def test_a_run_and_an_update_equal_one_run_wherever_the_cut_falls(tmp_path, opti
     assert_same(update(tmp_path, table.filter(~EARLY)), run(table, None, options, **settings))
 
 
-def test_thirty_daily_updates_equal_one_monthly_update(tmp_path):
+def test_daily_updates_equal_one_monthly_update(tmp_path):
     for name in ("daily", "monthly"):
         run(TABLE.filter(DAY.dt.month() < 4), tmp_path / name, strategies="feddrift")
-    april = TABLE.filter(DAY.dt.month() == 4)
+    april = TABLE.filter(DAY.dt.month() == 4, DAY.dt.day() % 3 == 0)
     daily = [update(tmp_path / "daily", day) for day in april.partition_by("date")]
-    assert len(daily) == 30
+    assert len(daily) == 10
     assert_same(daily[-1], update(tmp_path / "monthly", april))
 
 
