@@ -24,7 +24,7 @@ from driftfed.streams.tables.deduplication import NO_DIGESTS, feature_digests, r
 from driftfed.streams.tables.first import FirstTable, read_first
 from driftfed.streams.tables.fitting import Encoding, check_classes, fit_up_to_and_past
 from driftfed.streams.tables.revisions import with_new_ids
-from driftfed.streams.tables.rows import COLUMNS, first_labelled_of_each_id, joined
+from driftfed.streams.tables.rows import COLUMNS, codes_among, first_labelled_of_each_id, joined
 from driftfed.streams.tables.sources import image_paths
 from driftfed.streams.tables.strays import find_strays
 from driftfed.streams.tables.table_stream import TableStream
@@ -176,8 +176,7 @@ def _fingerprint(first: FirstTable, labelled: Ints, rows: pl.DataFrame, transfor
 
 def _codes(names: pl.Series) -> Ints:
     """Return each name's position in natural order, or -1."""
-    in_order = pl.Enum(natural_order(names.drop_nulls().unique()))
-    return names.cast(in_order).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return codes_among(names, natural_order(names.drop_nulls().unique()))
 
 
 def _of_images(first: FirstTable, labelled: Ints, fields: dict[str, Any]) -> BaseStream:

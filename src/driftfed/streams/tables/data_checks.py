@@ -4,6 +4,7 @@ import polars as pl
 
 from driftfed._support.arrays import Ints
 from driftfed.streams.tables.leakage import leak_notes
+from driftfed.streams.tables.rows import codes_among
 from driftfed.streams.transforms.base import field_of
 from driftfed.streams.transforms.categories import Categories
 from driftfed.streams.transforms.stage import Transforms
@@ -11,8 +12,7 @@ from driftfed.streams.transforms.stage import Transforms
 
 def _codes(names: pl.Series) -> Ints:
     """Number the distinct values in sorted order, with -1 for a missing one."""
-    in_order = pl.Enum(names.drop_nulls().unique().sort())
-    return names.cast(in_order).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return codes_among(names, names.drop_nulls().unique().sort())
 
 
 def leak_notes_of_rows(rows: pl.DataFrame, transforms: Transforms) -> list[str]:

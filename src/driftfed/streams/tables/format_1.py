@@ -17,6 +17,7 @@ from driftfed.streams.schema import Schema, TableLayout
 from driftfed.streams.tables.append_state import IDS, NO_CORRECTIONS, AppendState, as_frame
 from driftfed.streams.tables.deduplication import NO_DIGESTS, Digests, feature_digests
 from driftfed.streams.tables.fitting import Encoding
+from driftfed.streams.tables.rows import codes_among
 from driftfed.streams.transforms.base import field_of
 from driftfed.streams.transforms.categories import Categories, as_series
 from driftfed.streams.transforms.numbers import as_matrix
@@ -85,8 +86,7 @@ def as_in_format_1(stream: BaseStream) -> BaseStream:
 
 def _codes(names: pl.Series, vocabulary: Vocabulary) -> Ints:
     """Return each name's position among those that format 1 knew, or -1."""
-    known = pl.Enum(vocabulary.before(1).names)
-    return names.cast(pl.String).cast(known, strict=False).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    return codes_among(names, vocabulary.before(1).names).astype(np.int64)
 
 
 def format_1_digests(rows: pl.DataFrame, layout: TableLayout, encoding: Encoding) -> Digests:

@@ -4,7 +4,7 @@ Its values are in one spelling, whichever file they came from, and depend on not
 feature column under the name that `field_of` gives, and the columns in `COLUMNS`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,12 @@ def in_order(rows: pl.DataFrame) -> pl.DataFrame:
     """Sort rows by step, client and time. Ties keep their order."""
     client = pl.col("client").cast(pl.Enum(natural_order(rows["client"].unique())))
     return rows.sort("step", client, "time", maintain_order=True)
+
+
+def codes_among(names: pl.Series, known: Sequence[str] | pl.Series) -> Ints:
+    """Return each name's position among the known ones as int32, or -1 if it is missing or unknown."""
+    coded = names.cast(pl.String).cast(pl.Enum(known), strict=False)
+    return coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
 
 def last_of_each_id(ids: pl.Series, is_labelled: Flags) -> Flags:
