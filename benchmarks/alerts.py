@@ -118,12 +118,14 @@ def nights(stream: Stream) -> Iterator[dict[str, float]]:
         yield {
             "rows in a cell": float(np.median(step.sizes)),
             "performance": bool(quiet.drops),
-            "inputs": bool(quiet.movements.height),
-            "either": bool(quiet.drops or quiet.movements.height),
+            "inputs": bool(quiet.movements["is_alert"].any()),
+            "either": bool(quiet.drops or quiet.movements["is_alert"].any()),
             "worse found": np.isin(faulty, [drop.client for drop in planted.drops]).mean()
             if len(schema.classes) < 3
             else None,
-            "shift found": np.isin(faulty, planted.movements["client"]).mean() if has_numbers else None,
+            "shift found": np.isin(faulty, planted.movements.filter("is_alert")["client"]).mean()
+            if has_numbers
+            else None,
         }
 
 

@@ -69,6 +69,15 @@ class Status:
         ]
         return pl.DataFrame(rows, _CLIENTS, orient="row")
 
+    @property
+    def inputs(self) -> pl.DataFrame:
+        """A row for each ``client`` and ``column`` that has clearly moved, and the ``step`` at which it did.
+
+        The ``statistic`` is ``mean``, ``spread``, ``share`` or ``missing``. Its ``value`` is a shift in standard
+        deviations, a ratio of those, or a share, beside the ``usual`` one. It ``is_alert`` if such moves are rare.
+        """
+        return self._period.movements.select("client", "column", "step", "statistic", "value", "usual", "is_alert")
+
     def as_dict(self) -> dict[str, Any]:
         """Return all of it as plain values, as ``driftfed status --json`` prints it."""
         period = self._period
@@ -83,6 +92,7 @@ class Status:
             **dict(zip(("rows", "score", "expected"), period.score or _NO_SCORE, strict=True)),
             "estimate": estimate,
             "clients": self.clients.to_dicts(),
+            "inputs": self.inputs.to_dicts(),
             "false_alerts": self._false_alerts,
             "text": str(self),
         }

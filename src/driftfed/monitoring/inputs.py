@@ -17,6 +17,7 @@ from driftfed.streams.schema import Schema
 
 _KEPT = 0.5 ** (1 / 12)  # of each earlier cell's weight, with each new one
 _FEWEST_CELLS = 2.5  # whose dispersion is known, before a z counts
+_DEGREES_PER_CELL = 2
 _FEWEST_ROWS = 5  # for a share
 _FEWEST_FOR_SPREAD = 10
 _LEAST_SHIFT = 0.25  # standard deviations
@@ -24,10 +25,11 @@ _LEAST_SHARE = 0.05
 _LEAST_SPREAD = 1.5  # times as wide, or as narrow
 _NARROWEST = 1e-3  # times the usual variance
 _LARGEST_SHIFT = 1000.0
-_LISTED = 3  # movements of one cell
+_LISTED = 3  # features of one cell, for each statistic
 _WORTH_LISTING = 3.0  # the z that any but the first needs
-_LEVELS = 6
-_TESTS = ("mean", "spread", "missing")
+_LEVELS = 8
+_STATISTICS = ("mean", "spread", "missing", "share")
+_MEAN, _SPREAD, _MISSING, _JUMP = _TESTS = range(4)
 
 
 class _Levels(NamedTuple):
@@ -39,6 +41,8 @@ class _Levels(NamedTuple):
     squares: Floats
     degrees: Floats  # of freedom within the cells
     squares_within: Floats
+    last_present: Floats  # These two are of the latest cell that had a value.
+    last_mean: Floats
 
 
 class _Test(NamedTuple):
@@ -50,6 +54,7 @@ class _Test(NamedTuple):
     is_large: Flags  # whether it has moved by enough to matter
     value: Floats  # as `INPUT_COLUMNS` describes these two
     usual: Floats
+    variance: Floats  # of a difference of means if rows were independent, for the tests of those
 
 
 class InputMonitor:
@@ -74,7 +79,7 @@ class InputMonitor:
         """Test a step's cells, and take them in."""
         if not clients or not self._features.names:
             return
-        positions = [self._clients[name] for name in clients]
+        positions = np.array([self._clients[name] for name in clients])
         sums = self._sums[:, positions]
         levels = _Levels(*sums[:_LEVELS])
         is_watched = self._features.since <= step
@@ -84,54 +89,65 @@ class InputMonitor:
             _test_mean(cell, levels, is_share),
             _test_spread(cell, levels, is_share),
             _test_missing(cell, levels, ~np.isnan(self._features.imputed)),
+            _test_jump(cell, levels, is_share),
         )
         tests = _Test._make(np.array(field) for field in zip(*by_test, strict=True))
         dispersion = Dispersion(*sums[_LEVELS:].reshape(3, len(_TESTS), *cell.rows.shape))
         factor = dispersion.factor(tests.rows)
         is_counted = tests.is_tested & (dispersion.cells >= _FEWEST_CELLS)
-        z = np.where(is_counted & tests.is_large, np.abs(tests.z) / np.sqrt(factor), 0)
-        self._note(step, clients, sizes, tests, best_of(z, 2 * is_counted.sum(axis=(0, 2), keepdims=True).clip(1)))
+        # The dispersion is itself an estimate, and a rough one for a client that is new.
+        z = student_z(np.abs(tests.z) / np.sqrt(factor), _DEGREES_PER_CELL * (1 + dispersion.cells))
+        z = np.where(is_counted & tests.is_large, z, 0)
+        noise = tests.variance * factor
+        # A mean that wanders with the seasons is better foretold by the last cell. The steadier test is used.
+        prefers_jump = is_counted[_JUMP] & (noise[_JUMP] < noise[_MEAN])
+        z[_MEAN] = np.where(prefers_jump, z[_JUMP], z[_MEAN])
+        counted = is_counted[:_JUMP].sum(axis=(0, 2), keepdims=True)
+        self._note(step, positions, sizes, tests, best_of(z[:_JUMP], 2 * counted.clip(1)))
 
         dispersion.add(tests.z**2, tests.rows, factor, tests.is_tested)
         degrees = np.maximum(cell.present - 1, 0)
         within = degrees * cell.variance
         totals = cell.present * cell.mean
         new = (cell.rows, cell.present, totals, within + totals * cell.mean, degrees, within)
-        self._sums[:, positions] = [*(_KEPT * np.array(levels) + new), *np.concatenate(dispersion)]
+        last = np.where(cell.present > 0, [cell.present, cell.mean], levels[len(new) :])
+        self._sums[:, positions] = [*(_KEPT * np.array(levels[: len(new)]) + new), *last, *np.concatenate(dispersion)]
 
     def table(self) -> pl.DataFrame:
         """Return the movements of all the cells that were added. Each cell has at least one row."""
-        parts = [pl.DataFrame(columns).cast({"client": pl.String}) for columns in self._found]
-        if not parts:
+        if not self._found:
             return pl.DataFrame(schema=INPUT_COLUMNS)
-        table = pl.concat(parts)
-        statistics = pl.Series("statistic", [*_TESTS, "share"]).gather(table["statistic"])
+        table = pl.DataFrame({name: np.concatenate([part[name] for part in self._found]) for name in self._found[0]})
+        table = table.with_columns(pl.Series("client", list(self._clients), pl.String).gather(table["client"]))
+        statistics = pl.Series("statistic", _STATISTICS).gather(table["statistic"])
         table = table.with_columns(statistics, pl.Series("column", self._features.names).gather(table["column"]))
         is_moved = pl.col("z") > 0
         details = pl.when(is_moved).then(pl.col("column", "statistic", "value", "usual").name.keep())
         table = table.with_columns(details, is_labelled=True).with_columns(pl.col("value", "usual", "z").round(2))
         return table.select(list(INPUT_COLUMNS))
 
-    def _note(self, step: int, clients: tuple[str, ...], sizes: Ints, tests: _Test, z: Floats) -> None:
-        """Keep each cell's largest movements, with one statistic for each feature."""
-        by_feature = z.max(axis=0)
-        largest = np.argsort(-by_feature, axis=1, kind="stable")[:, :_LISTED]
-        is_listed = np.take_along_axis(by_feature, largest, axis=1) > _WORTH_LISTING
-        is_listed[:, 0] = True
-        cells, ranks = np.nonzero(is_listed)
-        features = largest[cells, ranks]
-        statistics = z[:, cells, features].argmax(axis=0)
-        is_share = (statistics == 0) & self._features.is_share[features]
+    def _note(self, step: int, clients: Ints, sizes: Ints, tests: _Test, z: Floats) -> None:
+        """Keep each cell's largest movements in each statistic. The mean of a feature of 0 and 1 is a share."""
+        is_share = self._features.is_share
+        by_statistic = np.array([z[_MEAN] * ~is_share, z[_SPREAD], z[_MISSING], z[_MEAN] * is_share]).transpose(1, 0, 2)
+        largest = np.argsort(-by_statistic, axis=2, kind="stable")[:, :, :_LISTED]
+        strengths = np.take_along_axis(by_statistic, largest, axis=2)
+        is_listed = strengths > _WORTH_LISTING
+        is_listed[:, :, 0] = strengths[:, :, 0] > 0
+        is_listed[:, 0, 0] |= ~is_listed.any(axis=(1, 2))
+        cells, statistics, _ = np.nonzero(is_listed)
+        features = largest[is_listed]
+        of_test = np.array([_MEAN, _SPREAD, _MISSING, _MEAN])[statistics]
         self._found.append(
             {
                 "step": np.full(len(cells), step),
-                "client": [clients[cell] for cell in cells],
+                "client": clients[cells],
                 "samples": sizes[cells].astype(np.int64),
                 "column": features,
-                "statistic": np.where(is_share, len(_TESTS), statistics),
-                "value": tests.value[statistics, cells, features],
-                "usual": tests.usual[statistics, cells, features],
-                "z": by_feature[cells, features],
+                "statistic": statistics,
+                "value": tests.value[of_test, cells, features],
+                "usual": tests.usual[of_test, cells, features],
+                "z": strengths[is_listed],
             }
         )
 
@@ -141,13 +157,17 @@ def _positions(stored: list[str], present: list[str]) -> Ints:
     return np.array([position_of.get(name, -1) for name in stored], np.int64)
 
 
+def _usual_moments(levels: _Levels) -> tuple[Floats, Floats]:
+    """Return the mean and the variance of the earlier values."""
+    mean = levels.values / np.maximum(levels.present, 1e-9)
+    variance = (levels.squares - levels.values * mean) / np.maximum(levels.present - 1, 1)
+    return mean, np.maximum(variance, 1e-10 * mean**2 + 1e-30)
+
+
 def _test_mean(cell: CellMoments, levels: _Levels, is_share: Flags) -> _Test:
     """Test the mean by Student's t or, for a feature of 0 and 1, as a share."""
-    usual = levels.values / np.maximum(levels.present, 1e-9)
-    variance = (levels.squares - levels.values * usual) / np.maximum(levels.present - 1, 1)
-    variance = np.maximum(variance, 1e-10 * usual**2 + 1e-30)
-    # A few wild values widen their own cell, and so are no movement.
-    of_gap = np.maximum(variance, cell.variance) / np.maximum(cell.present, 1) + variance / levels.present.clip(1)
+    usual, variance = _usual_moments(levels)
+    of_gap = _variance_of_gap(cell, variance, levels.present)
     gap = cell.mean - usual
     z = student_z(gap / np.sqrt(of_gap), levels.present + cell.present - 2)
     shares = (cell.mean.clip(0, 1), usual.clip(0, 1))
@@ -159,7 +179,30 @@ def _test_mean(cell: CellMoments, levels: _Levels, is_share: Flags) -> _Test:
         is_large=np.where(is_share, np.abs(gap) > _LEAST_SHARE, np.abs(shift) > _LEAST_SHIFT),
         value=np.where(is_share, shares[0], shift),
         usual=np.where(is_share, shares[1], 0),
+        variance=of_gap,
     )
+
+
+def _test_jump(cell: CellMoments, levels: _Levels, is_share: Flags) -> _Test:
+    """Test the mean against the last cell's. A return toward the usual mean does not matter."""
+    usual, variance = _usual_moments(levels)
+    of_gap = _variance_of_gap(cell, variance, levels.last_present)
+    jump = cell.mean - levels.last_mean
+    departure = (cell.mean - usual) * np.sign(jump)
+    return _Test(
+        z=student_z(jump / np.sqrt(of_gap), levels.present + cell.present - 2),
+        rows=cell.present,
+        is_tested=~is_share & (levels.present >= _FEWEST_ROWS) & (cell.present >= 1),
+        is_large=departure > np.maximum(_LEAST_SHIFT * np.sqrt(variance), np.abs(jump) / 3),
+        value=jump,
+        usual=usual,
+        variance=of_gap,
+    )
+
+
+def _variance_of_gap(cell: CellMoments, variance: Floats, other_rows: Floats) -> Floats:
+    """Return that between a cell's mean and another. A few wild values widen their own cell, and so are no movement."""
+    return np.maximum(variance, cell.variance) / cell.present.clip(1) + variance / other_rows.clip(1)
 
 
 def _test_spread(cell: CellMoments, levels: _Levels, is_share: Flags) -> _Test:
@@ -174,6 +217,7 @@ def _test_spread(cell: CellMoments, levels: _Levels, is_share: Flags) -> _Test:
         is_large=np.abs(np.log(ratio)) > 2 * np.log(_LEAST_SPREAD),
         value=np.sqrt(ratio),
         usual=np.ones_like(ratio),
+        variance=np.ones_like(ratio),
     )
 
 
@@ -188,4 +232,5 @@ def _test_missing(cell: CellMoments, levels: _Levels, can_be_missing: Flags) -> 
         is_large=share > usual + _LEAST_SHARE,
         value=share,
         usual=usual,
+        variance=np.ones_like(share),
     )

@@ -12,12 +12,13 @@ from driftfed.monitoring.absence import Absence, absences
 from driftfed.monitoring.estimates import Estimate, Intervals
 from driftfed.monitoring.last_update import cells_of
 from driftfed.monitoring.performance import ScoreTests, score_tests
-from driftfed.monitoring.thresholds import DEFAULT_FALSE_ALERTS, threshold
+from driftfed.monitoring.thresholds import DEFAULT_FALSE_ALERTS, normal_threshold, threshold
 from driftfed.monitoring.watching import HISTORY
 from driftfed.store.monitoring_tables import ESTIMATE_COLUMNS, ESTIMATES, INPUT_COLUMNS, INPUTS
 from driftfed.store.outcome import Outcome
 
 _SHARE_OF_RATE = 1 / 3  # for each of the two kinds of test. The rest is a margin for their approximations.
+_INPUT_STATISTICS = 4  # Their tails are fitted apart, so they share the rate.
 
 
 class Score(NamedTuple):
@@ -36,6 +37,7 @@ class Drop(NamedTuple):
     step: int
     score: Score
     z: float
+    is_by_peers: bool  # whether what was expected allows for how the other clients did
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Period:
     score: Score | None  # None if no row of it has been scored
     scores: dict[str, Score]  # by client
     drops: list[Drop]
-    movements: pl.DataFrame  # the rows of the table of inputs that are alerts, the strongest first
+    movements: pl.DataFrame  # rows of the table of inputs, with whether each ``is_alert``; the strongest first
     absences: list[Absence]
     estimate: Estimate | None  # for the rows that have no label yet
     estimates: dict[str, Estimate]  # by client
@@ -132,22 +134,41 @@ def _drops(tests: ScoreTests, first: int, rate: float, outcome: Outcome) -> list
     for column in np.flatnonzero(is_drop.any(axis=0)).tolist():
         place = first + int(is_drop[:, column].argmax())
         start = int(np.flatnonzero(tests.rows[: place + 1, column])[-tests.width[place, column]])
-        score = _score(tests, slice(start, place + 1), column if clients[column] is not None else -1, outcome)
+        cells = slice(start, place + 1)
+        score = _score(tests, cells, column if clients[column] is not None else -1, outcome)
         assert score is not None
+        if is_by_peers := bool(tests.is_by_peers[place, column]):
+            expected = np.nansum(tests.expected_by_peers[cells, column])
+            score = score._replace(expected=float(as_score(expected, tests.rows[cells, column].sum(), outcome)))
         steps = int(tests.steps[start]), int(tests.steps[place])
-        drops.append(Drop(clients[column], *steps, score, float(tests.z[place, column])))
+        drops.append(Drop(clients[column], *steps, score, float(tests.z[place, column]), is_by_peers))
     return sorted(drops, key=lambda drop: -drop.z)
 
 
 def _movements(inputs: pl.DataFrame, first_step: int, rate: float) -> pl.DataFrame:
-    """Return each client's first cell whose inputs have moved, with a row for each such feature."""
-    cells = inputs.group_by("step", "client", "is_labelled").agg(pl.col("z").max())
+    """Return the period's clear movements, with whether each ``is_alert``. A client's feature has one row.
+
+    An alert must also be rare among the table's earlier movements in the same statistic.
+    """
     is_new = pl.col("step") >= first_step
-    earlier = cells.filter(~is_new)
-    least = threshold(rate, cells.filter(is_new).height, earlier["z"].to_numpy(), earlier["step"].to_numpy())
-    moved = inputs.filter(is_new, pl.col("z") > least)
-    moved = moved.filter(pl.col("step") == pl.col("step").min().over("client"))
-    return moved.sort("z", descending=True, maintain_order=True).unique(["client", "column"], maintain_order=True)
+    cells = inputs.select("step", "client", "is_labelled").unique(maintain_order=True)
+    new_cells = cells.filter(is_new).height
+    usual_limits = {}
+    for statistic in inputs.filter(is_new)["statistic"].drop_nulls().unique():
+        largest = inputs.filter(statistic=statistic).group_by(cells.columns).agg(pl.col("z").max())
+        earlier = cells.filter(~is_new).join(largest, cells.columns, how="left").fill_null(0.0)
+        usual_limits[statistic] = threshold(
+            rate / _INPUT_STATISTICS, new_cells, earlier["z"].to_numpy(), earlier["step"].to_numpy()
+        )
+    moved = inputs.filter(
+        is_new, pl.col("z") > normal_threshold(rate, new_cells, cells.filter(~is_new)["step"].n_unique())
+    )
+    limit = pl.col("statistic").replace_strict(usual_limits, default=None, return_dtype=pl.Float64)
+    moved = moved.with_columns(is_alert=pl.col("z") > limit)
+    moved = moved.sort("is_alert", "step", "z", descending=[True, False, True], maintain_order=True)
+    moved = moved.filter(pl.col("step") == pl.col("step").first().over("client", "is_alert"))
+    moved = moved.unique(["client", "column"], keep="first", maintain_order=True)
+    return moved.sort("is_alert", "z", descending=True, maintain_order=True)
 
 
 def _estimates(

@@ -1,18 +1,18 @@
 """How strong a cell's evidence must be for an alert, if false ones are to keep to a rate over all cells."""
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp, pdtrc, stdtrit
+from scipy.special import bdtrc, log_ndtr, ndtri, ndtri_exp, stdtrit
 
 from driftfed._support.arrays import Floats, Ints
 
 DEFAULT_FALSE_ALERTS = 0.02  # of quiet nights
 _PRIOR_DEGREES = 6
-_UNUSUAL = 2.5  # a z that normal noise passes once in 160 cells
+_UNUSUAL = 0.05  # the chance that normal noise makes a step unusual
 _FEWEST_UNUSUAL_STEPS = 3
-_DOUBT = 0.01
-_SHOULDER = 0.15  # the share of the earlier cells that make up the tail
-_TOP = 0.01  # the share that is left out of its fit, since real changes are among them
-_FEWEST_AT_TOP = 3
+_DOUBT = 0.05
+_SHOULDER = 0.3  # the share of the earlier steps that make up the tail
+_TOP = 0.05  # the share that is left out of its fit, since real changes are among them
+_FEWEST_AT_TOP = 2
 
 
 def best_of(z: Floats, tests: Floats | int) -> Floats:
@@ -24,20 +24,33 @@ def best_of(z: Floats, tests: Floats | int) -> Floats:
     return 0.0 - ndtri_exp(np.minimum(log_ndtr(-z) + np.log(tests), np.log(0.5)))
 
 
+def normal_threshold(rate: float, cells: int, earlier_steps: int) -> float:
+    """Return the z that normal noise passes at this rate in any of so many cells.
+
+    It is widened as Student's t while there are few earlier steps.
+
+    >>> [round(normal_threshold(0.01, 100, steps), 2) for steps in (5, 1000)]
+    [4.65, 3.73]
+    """
+    chance = rate / max(cells, 1)
+    return float(min(-stdtrit(_PRIOR_DEGREES + 2 * earlier_steps, chance), 1.25 * -ndtri(chance)))
+
+
 def threshold(rate: float, cells: int, earlier_z: Floats, earlier_steps: Ints) -> float:
     """Return the z that any of so many new cells passes by chance only at this rate, given the earlier cells' z.
 
-    It is that of normal noise, widened as Student's t while there are few earlier steps. If the earlier cells have
-    passed such a z too often, it is read from an exponential fit to their tail.
+    It is that of normal noise, unless too many earlier steps were unusual. Then it is read from an exponential fit to
+    the tail of each step's largest z (peaks over a threshold).
     """
-    chance = rate / max(cells, 1)
-    degrees = _PRIOR_DEGREES + 2 * len(np.unique(earlier_steps))
-    normal = float(min(-stdtrit(degrees, chance), 1.25 * -ndtri(chance)))
-    is_unusual = earlier_z > _UNUSUAL
-    has_heavy_tail = pdtrc(is_unusual.sum() - 1, len(earlier_z) * ndtr(-_UNUSUAL)) < _DOUBT
-    if not has_heavy_tail or len(np.unique(earlier_steps[is_unusual])) < _FEWEST_UNUSUAL_STEPS:
+    steps, places, sizes = np.unique(earlier_steps, return_inverse=True, return_counts=True)
+    normal = normal_threshold(rate, cells, len(steps))
+    largest = np.zeros(len(steps))
+    np.maximum.at(largest, places, earlier_z)
+    unusual = int((largest > -ndtri(_UNUSUAL / sizes)).sum())
+    if unusual < _FEWEST_UNUSUAL_STEPS or bdtrc(unusual - 1, len(steps), _UNUSUAL) > _DOUBT:
         return normal
-    top = min(max(_TOP, _FEWEST_AT_TOP / len(earlier_z)), _SHOULDER / 2)
-    at_shoulder, at_top = np.quantile(earlier_z, [1 - _SHOULDER, 1 - top])
+    top = min(max(_TOP, _FEWEST_AT_TOP / len(steps)), _SHOULDER / 2)
+    at_shoulder, at_top = np.quantile(largest, [1 - _SHOULDER, 1 - top], method="lower")
     slope = (at_top - at_shoulder) / np.log(_SHOULDER / top)
-    return max(normal, float(at_top + slope * np.log(top / chance)))
+    rate_of_one_step = rate * min(sizes.mean() / max(cells, 1), 1)
+    return max(normal, float(at_top + slope * np.log(top / rate_of_one_step)))

@@ -16,6 +16,7 @@ from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
 
 _MOST_NAMES = 8
+_MOST_COLUMNS = 3
 _FAR = 100  # standard deviations
 # What a strategy has done, by the kind of its event. Others are named by their kind.
 _ACTIONS = {
@@ -64,7 +65,7 @@ def status_text(outcome: Outcome, period: Period) -> StatusText:
     """Return the period's score, its alerts, and what else is worth knowing."""
     schema = outcome.manifest.stream
     alerts = [Alert(drop.client, "performance", drop.step, _drop_in_words(drop, outcome)) for drop in period.drops]
-    for (client,), rows in period.movements.partition_by("client", as_dict=True).items():
+    for (client,), rows in period.movements.filter("is_alert").partition_by("client", as_dict=True).items():
         alerts.append(Alert(str(client), "inputs", rows["step"][0], _movement_in_words(rows, schema)))
     for absence in period.absences:
         if absence.is_unusual:
@@ -114,6 +115,10 @@ def _remarks(outcome: Outcome, period: Period) -> Iterator[str]:
     if period.estimate:
         yield f"{estimate_in_words(period.estimate, outcome)} {BLIND_SPOT}"
     yield from _actions(outcome, period)
+    usual = period.movements.filter(~pl.col("is_alert")).group_by("client", maintain_order=True).agg("column")
+    if usual.height:
+        places = (f"{joined(map(repr, columns), _MOST_COLUMNS)} at {client}" for client, columns in usual.iter_rows())
+        yield f"Some inputs have moved, but no further than they often do in this table: {listing(places, _MOST_NAMES)}."
     if quiet := [absence.client for absence in period.absences if not absence.is_unusual]:
         yield f"Nothing came from {listing(quiet, _MOST_NAMES)}, which is not unusual."
 
@@ -121,12 +126,13 @@ def _remarks(outcome: Outcome, period: Period) -> Iterator[str]:
 def _drop_in_words(drop: Drop, outcome: Outcome) -> str:
     span = span_in_words(drop.first_step, drop.step, outcome.manifest.stream)
     who = "The clients together have" if drop.client is None else f"{drop.client} has"
-    return f"{who} got worse: for {span}, {score_in_words(drop.score, outcome)}."
+    basis = " from how the other clients did" if drop.is_by_peers else ""
+    return f"{who} got worse: for {span}, {score_in_words(drop.score, outcome)}{basis}."
 
 
 def _movement_in_words(rows: pl.DataFrame, schema: Schema) -> str:
     first = rows.row(0, named=True)
-    clauses = "; ".join(map(_movement_clause, rows.iter_rows(named=True)))
+    clauses = "; ".join(map(_movement_clause, rows.head(_MOST_COLUMNS).iter_rows(named=True)))
     kind = "row" if first["is_labelled"] else "unlabelled row"
     where = f"{counted(first['samples'], kind)} of {when(first['step'], schema)}"
     return f"The inputs of {first['client']} have moved: in {where}, {clauses}."
