@@ -138,7 +138,7 @@ def _drops(tests: ScoreTests, first: int, rate: float, outcome: Outcome) -> list
         score = _score(tests, cells, column if clients[column] is not None else -1, outcome)
         assert score is not None
         if is_by_peers := bool(tests.is_by_peers[place, column]):
-            expected = np.nansum(tests.expected_by_peers[cells, column])
+            expected = np.array(np.nansum(tests.expected_by_peers[cells, column]))
             score = score._replace(expected=float(as_score(expected, tests.rows[cells, column].sum(), outcome)))
         steps = int(tests.steps[start]), int(tests.steps[place])
         drops.append(Drop(clients[column], *steps, score, float(tests.z[place, column]), is_by_peers))
