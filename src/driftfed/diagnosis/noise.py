@@ -1,6 +1,8 @@
 """How much the means of cells vary when nothing changes.
 
-Every estimate here rests on differences between neighbouring cells, since few changes lie between those.
+Real series wander, so a mean of many cells is less precise than its rows suggest. For windows of doubling width, the
+squared differences between neighbouring windows measure that (the Allan variance). The few that span a change are
+trimmed away.
 """
 
 from collections.abc import Sequence
@@ -9,127 +11,106 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed.diagnosis.clients.basis import TermGroups
-from driftfed.diagnosis.clients.summaries import CellSummaries
+from driftfed._support.arrays import Floats
+from driftfed.diagnosis.numerics import cumulative
+from driftfed.diagnosis.summaries import CellSummaries
 
-_ROBUST_QUANTILE = 0.4  # a scale taken from this quantile holds even if half of the differences span a change
-_WIDEST_AXES = 3  # changes, and the noise of dependent rows, gather on this many principal axes
-_JUMP_DEVIATIONS = 3.3  # a difference beyond this on one axis is a change; noise gets there once in 1,000 times
-_JUMP_LEVEL = 0.001  # the same chance, for the length of a whole difference
-_DEPENDENT_ROWS = 1.5  # a variance this many times that of independent rows shows that they are dependent
-_LEAST_DIFFERENCES_FOR_CORRELATION = 8  # with fewer, steps are taken to be independent
-_MOST_CORRELATION = 0.9  # nearer to 1, the variance of a mean would grow without bound
-_LEAST_DIVISOR = 1e-9
-_LEAST_TERM_VARIANCE = 0.01  # so that a term that is nearly constant does not make every difference significant
-
-
-class NoiseModel(NamedTuple):
-    """A first-order autoregression, AR(1), of the cells' mean scores along each of some uncorrelated axes."""
-
-    axes: Floats  # as columns, scaled so that a cell of n samples has the variance 1 / n along each
-    autocorrelation: Floats  # from one cell to the next
-    excess_variance: Floats  # the design effect less one: 0 for independent rows, and 1 if two are worth one
+_ROBUST_QUANTILE = 0.4  # A scale taken from this quantile holds even if half of the differences span a change.
+_JUMP = 3.5**2  # times the variance. A larger squared difference is a change.
+_TRIMMINGS = 3
+_WINDOWS = 8  # The widest that is measured fits so many times into a client's cells.
+_PRIOR_WINDOWS = 10  # What all clients show counts as so many of a client's own.
+_LEAST_DEGREES = 20  # of freedom within the cells, for the sampling variance to be known
+_LEAST_VARIANCE = 1e-3  # of one row, as a share of the term's whole variance
+_STEEPEST = 1.5  # The inflation grows at most as this power of the width.
+_SURELY_INFLATED = 1.5
+_CAUTION = 12.0  # An inflation that few windows have measured is raised by this over their number.
+_MOST_SQUARES = 20_000  # of one term, in the estimate for all clients
 
 
-class _Differences(NamedTuple):
-    """Standardised differences between cells, with a row for each pair."""
+class Noise(NamedTuple):
+    """The noise of one client's terms."""
 
-    lag_one: Floats
-    lag_two: Floats
-
-
-def estimate_score_noise(clients: Sequence[CellSummaries], groups: TermGroups) -> NoiseModel:
-    """Fit one model of noise to these clients, group by group. It never has less variance than sampling gives."""
-    width = groups.real.stop
-    noise = NoiseModel(np.zeros((width, width)), np.zeros(width), np.zeros(width))
-    for group in groups:
-        fitted = _fit_autoregression(_differences_without_jumps(clients, group))
-        noise.axes[group, group] = fitted.axes
-        noise.autocorrelation[group] = fitted.autocorrelation
-        noise.excess_variance[group] = fitted.excess_variance
-    return noise
+    unit: Floats  # the variance of one row
+    inflation: Floats  # of the variance of a mean of 1, 2, 4 and so on cells, with a row for each
 
 
-def estimate_term_variances(clients: Sequence[CellSummaries]) -> Floats:
-    """Return the variance of each term for one sample, from the median squared difference of neighbouring cells."""
-    squares = np.concatenate([squared_differences(client.term_sums, client.sizes) for client in clients])
-    return np.median(squares, axis=0).clip(_LEAST_TERM_VARIANCE) / chdtri(1, 0.5)
+def estimate_noise(clients: Sequence[CellSummaries]) -> list[Noise]:
+    """Return each client's noise. It is never less than sampling gives, or than the clients have on the whole."""
+    units = [_unit_variance(cells) for cells in clients]
+    longest = max(len(cells.steps) for cells in clients)
+    usual_length = int(np.median([len(cells.steps) for cells in clients]))
+    measured = []
+    for doublings in range(max(usual_length // _WINDOWS, 1).bit_length()):
+        width = 2**doublings
+        squares = [_squared_differences(cells, width) / unit for cells, unit in zip(clients, units, strict=True)]
+        of_all = np.concatenate(squares)
+        common = _trimmed_mean(of_all[:: len(of_all) // _MOST_SQUARES + 1], 1.0)
+        windows = np.array([max(len(cells.steps) / width - 1, 0) for cells in clients])[:, None]
+        own = np.array([_trimmed_mean(each, common) for each in squares])
+        measured.append((windows * own + _PRIOR_WINDOWS * common) / (windows + _PRIOR_WINDOWS))
+    inflation = _extrapolated(np.maximum.accumulate(measured), longest.bit_length() + 1)
+
+    windows = usual_length / 2.0 ** np.arange(len(inflation)) * np.sqrt(len(clients))
+    inflation *= 1 + (1 - _SURELY_INFLATED / inflation).clip(0) * _CAUTION / windows[:, None, None]
+    return [Noise(unit, inflation[:, client]) for client, unit in enumerate(units)]
 
 
-def squared_differences(sums: Floats, sizes: Ints) -> Floats:
-    """Return (m2 - m1)^2 / (1/n1 + 1/n2) for neighbouring cells with means m and sizes n.
-
-    If nothing changes, its expectation is the variance of one sample.
-    """
-    return np.diff(sums / sizes[:, None], axis=0) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])[:, None]
-
-
-def _standardised_differences(client: CellSummaries, group: slice, lag: int) -> Floats:
-    """Return the differences between mean scores ``lag`` cells apart, over their standard error under sampling."""
-    means = client.score_sums[:, group] / client.sizes[:, None]
-    standard_errors = np.sqrt(1 / client.sizes[lag:] + 1 / client.sizes[:-lag])
-    return (means[lag:] - means[:-lag]) / standard_errors[:, None]
+def concept_variances(clients: Sequence[CellSummaries]) -> Floats:
+    """Return the variance of each of a concept's terms for one sample, from the differences of neighbouring cells."""
+    squares = [
+        np.diff(cells.concept_sums / cells.sizes[:, None], axis=0) ** 2
+        / (1 / cells.sizes[1:] + 1 / cells.sizes[:-1])[:, None]
+        for cells in clients
+    ]
+    return np.median(np.concatenate(squares), axis=0).clip(0.01) / chdtri(1, 0.5)
 
 
-def _differences_without_jumps(clients: Sequence[CellSummaries], group: slice) -> _Differences:
-    """Return all clients' differences at lags one and two, except those that seem to span a change."""
-    lag_one = np.concatenate([_standardised_differences(client, group, 1) for client in clients])
-    lag_two = np.concatenate([_standardised_differences(client, group, 2) for client in clients])
-    is_noise = _is_small_on_widest_axes(lag_one) & _is_short(lag_one)
-    client_ends = np.cumsum([len(client.steps) - 1 for client in clients])
-    both_are_noise = [flags[1:] & flags[:-1] for flags in np.split(is_noise, client_ends[:-1])]
-    return _Differences(lag_one[is_noise], lag_two[np.concatenate(both_are_noise)])
+def _unit_variance(cells: CellSummaries) -> Floats:
+    """Return the variance within the cells or, where they are too small for that, between neighbouring ones."""
+    degrees = (cells.weights - 1).clip(0).sum(axis=0)
+    within = (cells.scatter * cells.weights).sum(axis=0) / degrees.clip(1)
+    least = _LEAST_VARIANCE * cells.deviations**2
+    is_known = (degrees >= _LEAST_DEGREES) & (within > least)
+    if is_known.all():
+        return within
+    squares = np.nan_to_num(_squared_differences(cells, 1))
+    between = _trimmed_mean(squares, np.maximum(least, squares.mean(axis=0) / _JUMP))
+    return np.where(is_known, within, between)
 
 
-def _robust_scale(squares: Floats, degrees: int) -> Floats:
-    """Return how many times larger these values are than chi-squared ones, by a low quantile. It is at least 1."""
-    return (np.quantile(squares, _ROBUST_QUANTILE, axis=0) / chdtri(degrees, 1 - _ROBUST_QUANTILE)).clip(1)
+def _squared_differences(cells: CellSummaries, width: int) -> Floats:
+    """Return (m2 - m1)^2 / (1/n1 + 1/n2) for neighbouring windows with means m and n rows, or NaN if one has none."""
+    splits = np.arange(width, len(cells.steps) - width + 1, max(width // 2, 1))
+    edges = np.array([splits - width, splits, splits + width])
+    rows = np.diff(cumulative(cells.weights)[edges], axis=0)
+    rows[rows < 0.5] = np.nan
+    means = np.diff(cumulative(cells.means * cells.weights)[edges], axis=0) / rows
+    return (means[1] - means[0]) ** 2 / (1 / rows).sum(axis=0)
 
 
-def _is_small_on_widest_axes(differences: Floats) -> Flags:
-    """Flag the differences that are no outliers on the leading principal axes, where changes stand out."""
-    widest_axes = np.linalg.eigh(differences.T @ differences).eigenvectors[:, -_WIDEST_AXES:]
-    squares = np.square(differences @ widest_axes)
-    return (squares < _JUMP_DEVIATIONS**2 * _robust_scale(squares, 1)).all(axis=1)
+def _trimmed_mean(squares: Floats, least: Floats | float) -> Floats:
+    """Return each column's mean without its NaNs and its outliers, and at least ``least``."""
+    scale = np.broadcast_to(least, squares.shape[1])
+    if not len(squares):
+        return scale
+    places = (_ROBUST_QUANTILE * (~np.isnan(squares)).sum(axis=0)).astype(np.int64)
+    quantile = np.sort(squares, axis=0)[places, np.arange(squares.shape[1])]
+    scale = np.fmax(quantile / chdtri(1, 1 - _ROBUST_QUANTILE), least)
+    for _ in range(_TRIMMINGS):
+        is_noise = squares < _JUMP * scale
+        scale = np.maximum(np.where(is_noise, squares, 0).sum(axis=0) / is_noise.sum(axis=0).clip(1), least)
+    return scale
 
 
-def _is_short(differences: Floats) -> Flags:
-    """Flag the differences whose squared length is no outlier under a scaled chi-squared distribution."""
-    width = differences.shape[1]
-    squared_lengths = np.square(differences).sum(axis=1)
-    scale = _robust_scale(squared_lengths, width)
-    degrees = width if scale < _DEPENDENT_ROWS else min(width, _WIDEST_AXES)
-    return squared_lengths < scale * width * chdtri(degrees, _JUMP_LEVEL) / degrees
-
-
-def _fit_autoregression(differences: _Differences) -> NoiseModel:
-    """Fit the noise of one group of scores.
-
-    The covariance is shrunk toward a multiple of the identity, with the weight of one observation for each dimension.
-    With variance v and autocorrelation r, a standardised difference at lag one has the variance v (1 - r).
-    """
-    lag_one = differences.lag_one
-    count, width = lag_one.shape
-    mean_variance = np.square(lag_one).sum() / lag_one.size if lag_one.size else 1.0
-    covariance = (lag_one.T @ lag_one + width * mean_variance * np.eye(width)) / (count + width)
-    lag_one_variances, axes = np.linalg.eigh(covariance)
-    autocorrelation = _autocorrelation(differences.lag_two @ axes, lag_one_variances, mean_variance)
-    variances = lag_one_variances.clip(max(1, mean_variance)) / (1 - autocorrelation)
-    return NoiseModel(axes / np.sqrt(variances), autocorrelation, variances - 1)
-
-
-def _autocorrelation(lag_two: Floats, lag_one_variances: Floats, mean_lag_one_variance: float) -> Floats:
-    """Estimate each axis's autocorrelation r, given that differences at lags two and one have variances (1 + r) : 1.
-
-    Too low an estimate would cause false changes. So each axis gets at least the ratio of all axes together, and a
-    margin of 1 / sqrt(n), the usual standard error of an autocorrelation.
-    """
-    count, width = lag_two.shape
-    if count < _LEAST_DIFFERENCES_FOR_CORRELATION:
-        return np.zeros(width)
-    variances = np.square(lag_two).mean(axis=0)
-    shrunk_variances = (variances * count + width * variances.mean()) / (count + width)
-    floor = max(mean_lag_one_variance, _LEAST_DIVISOR)
-    ratios = np.maximum(shrunk_variances / lag_one_variances.clip(floor), variances.mean() / floor)
-    return (ratios - 1 + 1 / np.sqrt(count)).clip(0, _MOST_CORRELATION)
+def _extrapolated(inflation: Floats, widths: int) -> Floats:
+    """Continue the inflation to wider windows, as the power of the width that it has followed lately."""
+    doublings = min(len(inflation) - 1, 2)
+    last = inflation[-1]
+    if doublings:
+        power = np.log2(last / inflation[-1 - doublings]) / doublings
+    else:
+        power = np.full_like(last, 1.0)
+    power = power.clip(0, _STEEPEST) * (1 - _SURELY_INFLATED / last).clip(0)
+    further = [last * 2 ** (power * step) for step in range(1, widths - len(inflation) + 1)]
+    return np.array([*inflation, *further])

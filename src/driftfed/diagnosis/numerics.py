@@ -1,5 +1,9 @@
 """Small numerical tools that several stages of a diagnosis share."""
 
+import numpy as np
+
+from driftfed._support.arrays import Floats
+
 TINY = 1e-12  # the floor of a divisor that may be zero
 
 
@@ -10,3 +14,10 @@ def evenly_spaced(count: int, most: int) -> slice:
     [0, 3, 6, 9]
     """
     return slice(None, None, count // most + 1)
+
+
+def cumulative(values: Floats) -> Floats:
+    """Return the cumulative sums of the rows, starting with a row of zeros."""
+    sums = np.zeros((len(values) + 1, *values.shape[1:]), values.dtype)
+    np.cumsum(values, axis=0, out=sums[1:])
+    return sums

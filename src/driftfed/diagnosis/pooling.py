@@ -1,146 +1,165 @@
-"""What clients gain from each other: transitions too small for one of them to see, and a common timing."""
+"""What clients gain from each other: transitions that are too small for one of them to see."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtrc, ndtr
 
-from driftfed._support.arrays import Flags, Floats
-from driftfed.diagnosis.numerics import TINY, evenly_spaced
-from driftfed.diagnosis.series import ScoreSeries, Windows
-from driftfed.diagnosis.timing import (
-    CLEARLY_BETTER_FIT,
-    SHORTEST_SLOW,
-    SeriesWindows,
-    Transition,
-    best_timing,
-    ramp_misfits,
-    windows_around,
-)
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.diagnosis.series import LONG_SERIES, Estimate, Windows
+from driftfed.diagnosis.summaries import CellSummaries, weighted_mean
+from driftfed.diagnosis.timelines import Timeline, common_timing, overlapping_groups
+from driftfed.diagnosis.timing import SeriesWindows, Transition
 
-_TIMING_TOLERANCE = 2  # transitions that are at most so many steps apart may be the same one
-_GROUP_DEVIATIONS = 4  # the z-score that the clients who missed a transition must reach together
-_CLIENT_DEVIATIONS = 2  # a client is given the transition if its z-score falls short of the expected by less
-_MOST_CLIENTS_FOR_TIMING = 50  # bounds the cost of fitting one common timing
+_SHARES = np.linspace(0.1, 1, 10)  # of the clients, that may make a pooled transition
+_PREFERENCE_FOR_ALL = 3.0  # in log likelihood
+_LEAST_SHARE_OF_MOVE = 0.4
+_FALSE_DISCOVERIES = 0.01
+_LEAST_Z = 2.5  # of each client in a group that shows a change together
+_MOST_GROUPS = 10
+_MOST_SPLITS = 400  # that are scanned for a group
 
 
-class ClientTimeline(NamedTuple):
-    """One client's series and its transitions in order of time. This module edits that list in place."""
-
-    series: ScoreSeries
-    transitions: list[Transition]
-
-    def windows(self) -> list[Windows]:
-        """Return the windows around each transition."""
-        return windows_around(self.series, self.transitions)
-
-
-def share_transitions(clients: Sequence[ClientTimeline], pooled: ClientTimeline) -> None:
-    """Revise each client's transitions in the light of those in the pooled cells."""
-    abrupt_steps = [transition.step for transition in pooled.transitions if transition.duration == 0]
-    for client in clients:
-        client.transitions[:] = [each for each in client.transitions if not _blurs_several(each, abrupt_steps)]
-    steps = pooled.series.steps
-    for transition, windows in zip(pooled.transitions, pooled.windows(), strict=True):
-        _add_where_missed(clients, transition, range(steps[windows.start], steps[windows.end - 1] + 1))
-    _align_timings(clients)
+def pool_summaries(clients: Sequence[CellSummaries]) -> CellSummaries:
+    """Return the clients' cells at each step as if they were one client's. Only the terms are pooled."""
+    steps = np.unique(np.concatenate([cells.steps for cells in clients]))
+    sizes = np.zeros(len(steps), np.int64)
+    weights, sums, squares = np.zeros((3, len(steps), len(clients[0].centres)), np.float32)
+    for cells in clients:
+        places = np.searchsorted(steps, cells.steps)
+        sizes[places] += cells.sizes
+        weights[places] += cells.weights
+        sums[places] += cells.weights * cells.means
+        squares[places] += cells.weights * (cells.scatter + cells.means**2)
+    means = sums / weights.clip(1e-9)
+    scatter = (squares / weights.clip(1e-9) - means**2).clip(0)
+    deviations = np.sqrt(np.mean([cells.deviations**2 for cells in clients], axis=0))
+    return clients[0]._replace(steps=steps, sizes=sizes, weights=weights, means=means, scatter=scatter, deviations=deviations)
 
 
-def _overlap(first: Transition, second: Transition) -> bool:
-    return first.step <= second.last + _TIMING_TOLERANCE and second.step <= first.last + _TIMING_TOLERANCE
+def centred(cells: CellSummaries, means: Floats) -> CellSummaries:
+    """Return the cells with other means, less their mean over all cells."""
+    return cells._replace(means=((means - weighted_mean(means, cells.weights)) * (cells.weights > 0)).astype(np.float32))
 
 
-def _blurs_several(transition: Transition, abrupt_steps: Sequence[int]) -> bool:
-    """Say whether what looks like one slow transition to a client is several abrupt ones in the pooled cells."""
-    covered = sum(_overlap(transition, Transition(step, step)) for step in abrupt_steps)
-    return transition.duration >= SHORTEST_SLOW and covered > 1
+def add_pooled(clients: Sequence[Timeline], pooled: Timeline) -> None:
+    """Give each transition of the pooled cells to the clients that make it. Those cells are free of known changes.
 
-
-def _add_where_missed(clients: Sequence[ClientTimeline], shared: Transition, period: range) -> None:
-    """Give a pooled transition to the clients that make it too, though alone they could not tell.
-
-    ``period`` holds the steps from the pooled transition before it to the one after.
+    The clients' series must still have the noise that they share.
     """
+    steps = pooled.series.steps
+    for transition, wide in zip(pooled.transitions, pooled.windows(), strict=True):
+        windows, _ = pooled.series.focus(wide)
+        move = pooled.series.move(*windows)
+        term = int(np.abs(move.z * np.isfinite(pooled.series.least_moves)).argmax())
+        period = range(steps[windows.start], steps[windows.end - 1] + 1)
+        candidates, moves = _moves_of_others(clients, transition, period, term)
+        if len(candidates) > 1:
+            for position in np.flatnonzero(_are_members(moves, float(move.value[term]))):
+                candidates[position].add(transition)
+
+
+def complete_groups(clients: Sequence[Timeline]) -> None:
+    """Give each transition that several clients make to the others that show it too, now that its time is known.
+
+    Those are chosen in the term that shows it best, by the procedure of Benjamini and Hochberg (1995).
+    """
+    groups = [
+        [(member.transition, clients[member.client], clients[member.client].windows()[member.position]) for member in group]
+        for group in overlapping_groups(clients)
+        if len(group) > 1
+    ]
+    for group in groups:
+        timings = [transition for transition, _, _ in group]
+        transition = max(timings, key=timings.count)
+        focused = [SeriesWindows(client.series, client.series.focus(windows)[0]) for _, client, windows in group]
+        own_moves = [series.move(*windows) for series, windows in focused]
+        evidence = np.mean([move.z for move in own_moves], axis=0) * np.isfinite(focused[0].series.least_moves)
+        term = int(np.abs(evidence).argmax())
+        usual_move = float(np.median([move.value[term] for move in own_moves]))
+        first, last = np.median([series.steps[[windows.start, windows.end - 1]] for series, windows in focused], axis=0)
+        candidates, moves = _moves_of_others(clients, transition, range(int(first), int(last) + 1), term)
+        chances = np.where(moves.value * usual_move > _LEAST_SHARE_OF_MOVE * usual_move**2, ndtr(-np.abs(moves.z)), 1)
+        order = np.argsort(chances)
+        limits = _FALSE_DISCOVERIES * (len(group) + 1 + np.arange(len(order))) / len(clients)
+        for position in order[: np.flatnonzero(chances[order] < limits).max(initial=-1) + 1]:
+            candidates[position].add(transition)
+
+
+def add_small_groups(clients: Sequence[Timeline], terms: Flags, false_alarm_rate: float) -> None:
+    """Add the transitions that too many clients show faintly at one step, in one of these terms and one direction.
+
+    The statistic is that of Berk and Jones (1979). The clients' series must be free of the noise that they share.
+    """
+    last_step = max(int(client.series.steps[-1]) for client in clients)
+    shortest = 3 if last_step >= LONG_SERIES else 1
+    splits = np.unique(np.linspace(1, last_step, _MOST_SPLITS).astype(np.int64))
+    widths = shortest * 4 ** np.arange((last_step // shortest).bit_length() // 2 + 1)
+    z = np.array([_scan(client, splits, widths, terms, shortest) for client in clients])
+    tests = 2 * z[0].size * np.log2(len(clients) + 1)
+    for _ in range(_MOST_GROUPS):
+        signed = np.concatenate([z, -z], axis=-1).reshape(len(clients), -1)
+        hopeful = np.flatnonzero((signed > _LEAST_Z).sum(axis=0) > 1)
+        largest = -np.sort(-signed[:, hopeful], axis=0)
+        chances = np.where(largest > _LEAST_Z, bdtrc(np.arange(len(clients))[:, None], len(clients), ndtr(-largest)), 1)
+        if chances[1:].min(initial=1) > false_alarm_rate / tests:
+            return
+        size, best = np.unravel_index(chances[1:].argmin(), chances[1:].shape)
+        members = np.flatnonzero(signed[:, hopeful[best]] >= largest[size + 1, best])
+        width, split, _ = np.unravel_index(hopeful[best], (*z.shape[1:3], 2 * z.shape[3]))
+        _add_group([clients[member] for member in members], int(splits[split]), int(widths[width]))
+        for member in members:
+            z[member] = _scan(clients[member], splits, widths, terms, shortest)
+        z[members, :, split] = 0
+
+
+def _moves_of_others(
+    clients: Sequence[Timeline], transition: Transition, period: range, term: int
+) -> tuple[list[Timeline], Estimate]:
+    """Return the clients that could be given a transition, and how one of their terms moves across it."""
     candidates = []
     moves = []
-    precisions = []
     for client in clients:
-        windows = _windows_for(client, shared, period)
-        if windows.before.length > 0 and windows.after.length > 0:
-            old = client.series.mean(*windows.before)
-            new = client.series.mean(*windows.after)
+        if not client.has_near(transition) and (windows := client.windows_for(transition, period)):
             candidates.append(client)
-            moves.append(new.value - old.value)
-            precisions.append(1 / (old.variance + new.variance))
-    missed = np.array([not any(_overlap(each, shared) for each in client.transitions) for client in candidates])
-    if len(candidates) < 2 or not missed.any():
-        return
-    for i in np.flatnonzero(_move_with_the_rest(np.array(moves), np.array(precisions), missed)):
-        candidates[i].transitions.append(shared)
-        candidates[i].transitions.sort()
+            moves.append([array[term] for array in client.series.move(*windows)])
+    return candidates, Estimate(*np.reshape(moves, (-1, 2)).T)
 
 
-def _windows_for(client: ClientTimeline, shared: Transition, period: range) -> Windows:
-    """Return a client's windows around a pooled transition, within the period and short of its other transitions."""
-    others = [each for each in client.transitions if not _overlap(each, shared)]
-    start = max([period.start, *(each.last for each in others if each.last < shared.step)])
-    end = min([period.stop, *(each.step for each in others if each.step > shared.last)])
-    return Windows(*np.searchsorted(client.series.steps, [start, shared.step, shared.last, end]).tolist())
+def _are_members(moves: Estimate, pooled_move: float) -> Flags:
+    """Flag the clients that make a move which some share of them make alike. That share is the likeliest one."""
+    means = pooled_move / _SHARES[:, None]
+    log_ratios = (moves.value * means - means**2 / 2) / moves.variance + np.log(_SHARES[:, None])
+    log_others = np.log((1 - _SHARES[:, None]).clip(1e-3))
+    likelihoods = np.logaddexp(log_ratios, log_others).sum(axis=1)
+    likelihoods[-1] += _PREFERENCE_FOR_ALL
+    best = likelihoods.argmax()
+    return log_ratios[best] > log_others[best]
 
 
-def _move_with_the_rest(moves: Floats, precisions: Floats, missed: Flags) -> Flags:
-    """Flag those of the clients that missed a transition whose mean scores move as the other clients' do.
-
-    Each client's move is projected on the precision-weighted sum of all the others' (a leave-one-out matched filter),
-    so that its own noise is no evidence. The projections must be significant together. A client is then flagged if its
-    z-score is nearer to the expected one than to zero, or not clearly below the expected one.
-    """
-    weighted_moves = moves * precisions
-    others_moves = weighted_moves.sum(axis=0) - weighted_moves
-    projections = (moves * others_moves * precisions).sum(axis=1)
-    variances = (others_moves**2 * precisions).sum(axis=1).clip(TINY)
-
-    total = projections[missed].sum()
-    total_variance = variances[missed].sum()
-    double_counting = 2 if missed.all() else 1  # the total then holds the product of each pair of clients twice
-    if total < _GROUP_DEVIATIONS * np.sqrt(total_variance * double_counting):
-        return np.zeros_like(missed)
-    z_scores = projections / np.sqrt(variances)
-    expected = total / total_variance * np.sqrt(variances)
-    return missed & (z_scores > np.minimum(expected / 2, expected - _CLIENT_DEVIATIONS))
+def _scan(client: Timeline, splits: Ints, widths: Ints, terms: Flags, shortest: int) -> Floats:
+    """Return the z of some terms, shaped (widths, splits, terms). It is 0 at and beside the client's transitions."""
+    series = client.series.of_terms(terms)
+    edges = np.array([0, *np.searchsorted(series.steps, np.ravel(client.transitions)), len(series)], np.int64)
+    places = np.searchsorted(series.steps, splits)
+    segments = np.searchsorted(edges, places, side="right").clip(max=len(edges) - 1)
+    starts = np.maximum(np.searchsorted(series.steps, splits - widths[:, None]), edges[segments - 1])
+    ends = np.minimum(np.searchsorted(series.steps, splits + widths[:, None]), edges[segments])
+    places = np.broadcast_to(places, starts.shape)
+    is_open = (segments % 2 == 1) & (places - starts >= shortest) & (ends - places >= shortest)
+    move = series.move(starts[is_open], places[is_open], places[is_open], ends[is_open])
+    z = np.zeros((*starts.shape, terms.sum()), np.float32)
+    z[is_open] = move.z * (np.abs(move.value) > series.least_moves)
+    return z
 
 
-class _ListedTransition(NamedTuple):
-    transition: Transition
-    client: int
-    position: int  # in that client's list
-
-
-def _align_timings(clients: Sequence[ClientTimeline]) -> None:
-    """Group the transitions that overlap in time, at most one from each client, and give each group one timing."""
-    waiting = sorted(
-        _ListedTransition(transition, number, position)
-        for number, client in enumerate(clients)
-        for position, transition in enumerate(client.transitions)
-    )
-    while waiting:
-        earliest = waiting[0].transition
-        # In reverse, so that each client's earliest overlapping transition is the one that stays.
-        group = {entry.client: entry for entry in reversed(waiting) if _overlap(entry.transition, earliest)}
-        waiting = [entry for entry in waiting if group.get(entry.client) != entry]
-        if len({entry.transition for entry in group.values()}) > 1:
-            _adopt_common_timing(clients, list(group.values()))
-
-
-def _adopt_common_timing(clients: Sequence[ClientTimeline], group: Sequence[_ListedTransition]) -> None:
-    """Fit one timing to a group of transitions, and use it at each client whose own does not fit clearly better."""
-    members = [
-        SeriesWindows(clients[entry.client].series, clients[entry.client].windows()[entry.position]) for entry in group
-    ]
-    median = Transition(*np.median([entry.transition for entry in group], axis=0).astype(int).tolist())
-    common = best_timing(members[evenly_spaced(len(members), _MOST_CLIENTS_FOR_TIMING)], guess=median)
-    for entry, (series, windows) in zip(group, members, strict=True):
-        separate_misfit, common_misfit = ramp_misfits(series, windows, np.array([entry.transition, common]))
-        leaves_both_windows = series.steps[windows.start] < common.step <= common.last <= series.steps[windows.end - 1]
-        if common_misfit < separate_misfit + CLEARLY_BETTER_FIT and leaves_both_windows:
-            clients[entry.client].transitions[entry.position] = common
+def _add_group(clients: Sequence[Timeline], step: int, width: int) -> None:
+    """Give some clients the transition that fits their cells around a step best."""
+    guess = Transition(step, step)
+    period = range(step - width, step + width)
+    around: list[Windows | None] = [client.windows_for(guess, period) for client in clients]
+    members = [SeriesWindows(client.series, windows) for client, windows in zip(clients, around, strict=True) if windows]
+    transition = common_timing(members, guess)
+    for client in clients:
+        if client.windows_for(transition, period):
+            client.add(transition)

@@ -1,20 +1,28 @@
 """A client's cells as a time series with known noise, in which any two ranges of cells can be compared."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.special import chdtri
 
-from driftfed._support.arrays import Floats, Ints, bounds_of
-from driftfed.diagnosis.clients.basis import PRIOR, VIRTUAL, TermGroups
-from driftfed.diagnosis.clients.summaries import CellRange, CellSummaries
-from driftfed.diagnosis.noise import NoiseModel, squared_differences
-from driftfed.diagnosis.numerics import TINY
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.diagnosis.criteria import Criteria
+from driftfed.diagnosis.noise import Noise
+from driftfed.diagnosis.numerics import TINY, cumulative
+from driftfed.diagnosis.summaries import CellRange, CellSummaries
 
-_LOCAL_NOISE_CELLS = 13  # the width of a running median, which a few changes within it do not move
-_HEAVY_TAILS = 30  # how much a mean of few independent samples is widened, since its tails are not Gaussian
-_LEAST_RESIDUAL_VARIANCE = 1e-4  # so that a perfect fit does not make every difference significant
-_LEAST_SQUARED_DISTANCE = 1e-9
+LONG_SERIES = 40  # From this many cells on, one or two odd cells are outliers, and no concept.
+CLEAR_MOVE = 3.0  # the z from which a term takes part in a change that has been found
+
+_MEDIAN_CELLS = 5
+_OUTLIER_DEVIATIONS = 3
+_LARGEST_LOCAL_SQUARE = 30.0
+_PRIOR_DIFFERENCES = 3.0  # A window's own noise is drawn toward the client's, as if by so many differences.
+_PERMUTATION_SHARE = 0.6
+_NEARLY_BEST = 0.8
+_LEADING_SHARE = 0.4  # of the largest z
 
 Positions = int | Ints  # one position among a client's cells, or several at once
 
@@ -53,11 +61,15 @@ class Windows(NamedTuple):
         return self.resume > self.stop
 
 
-class MeanScores(NamedTuple):
-    """The mean score along each axis of the noise model, and the variance of that mean."""
+class Estimate(NamedTuple):
+    """A mean of each term or a difference of two, and its variance."""
 
     value: Floats
     variance: Floats
+
+    @property
+    def z(self) -> Floats:
+        return self.value / np.sqrt(self.variance)
 
 
 class CellProgress(NamedTuple):
@@ -67,136 +79,103 @@ class CellProgress(NamedTuple):
     precisions: Floats
 
 
-class _LinearFit(NamedTuple):
-    weights: Floats
-    squared_error: float
+class TermSeries:
+    """One client's terms. Cumulative sums give any range's mean in constant time."""
 
-
-class ScoreSeries:
-    """One client's scores along the axes of a noise model. Cumulative sums give any range's mean in constant time."""
-
-    def __init__(self, cells: CellSummaries, noise: NoiseModel, groups: TermGroups) -> None:
+    def __init__(self, cells: CellSummaries, noise: Noise, criteria: Criteria, false_alarm_rate: float) -> None:
         self.steps = cells.steps
-        self.sizes = cells.sizes
-        self.score_sums = cells.score_sums @ noise.axes
-        self.degrees_of_freedom = np.array([group.stop - group.start for group in groups])
-        self._groups = groups
-        self._excess_variance = noise.excess_variance
-        self._gram_matrices = cells.gram_matrices
-        self._regressors = 1 + self.degrees_of_freedom[VIRTUAL]  # a constant and the input terms
-        self._cumulative_sizes = bounds_of(self.sizes)
-        self._cumulative_scores = _cumulative(self.score_sums)
-        self._cumulative_scatter = _cumulative(self._scatter(cells, noise))
-        self._inflation = _variance_inflation(noise.autocorrelation, len(self) + 1)
+        self.weights = cells.weights
+        self.critical_values = criteria.critical_values(false_alarm_rate, len(self)).astype(np.float32)
+        self.least_moves = (criteria.least_moves * cells.deviations).astype(np.float32)
+        self._variances = (noise.inflation * noise.unit).astype(np.float32)
+        cell_variances = self._variances[0] / cells.weights.clip(TINY)
+        self.means = _without_outliers(cells, cell_variances) if len(self) >= LONG_SERIES else cells.means
+        self._rows = cumulative(cells.weights)
+        self._sums = cumulative(cells.weights * self.means)
+        self._squares = cumulative(cells.weights * (cells.scatter + self.means**2))
+        differences = np.diff(cells.means, axis=0) ** 2 / (cell_variances[1:] + cell_variances[:-1])
+        self._differences = cumulative(differences.clip(max=_LARGEST_LOCAL_SQUARE))
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def sample_count(self, start: Positions, stop: Positions) -> Ints:
-        """Return the number of samples in the cells from ``start`` up to ``stop``."""
-        return self._cumulative_sizes[stop] - self._cumulative_sizes[start]
+    def of_terms(self, terms: Flags) -> "TermSeries":
+        """Return the series of only some of the terms."""
+        chosen = copy.copy(self)
+        vars(chosen).update({name: each[..., terms] for name, each in vars(self).items() if name != "steps"})
+        return chosen
 
-    def mean(self, start: Positions, stop: Positions) -> MeanScores:
-        """Return the mean scores of the cells from ``start`` up to ``stop``."""
-        count = np.expand_dims(self.sample_count(start, stop), -1)
-        value = (self._cumulative_scores[stop] - self._cumulative_scores[start]) / count
-        group_variances = ((self._cumulative_scatter[stop] - self._cumulative_scatter[start]) / count).clip(1)
-        sample_variances = group_variances.repeat(self.degrees_of_freedom, axis=-1)
-        variance = self._inflation[stop - start - 1] * sample_variances / count
-        return MeanScores(value, variance * (1 + _HEAVY_TAILS * self._excess_variance * variance))
+    def mean(self, start: Positions, stop: Positions) -> Estimate:
+        """Return the mean of the cells from ``start`` up to ``stop``. Cells that differ more than usual widen it."""
+        rows = (self._rows[stop] - self._rows[start]).clip(TINY)
+        lengths = np.asarray(stop - start, np.float32)[..., None]
+        local = self._differences[stop - 1] - self._differences[start] + _PRIOR_DIFFERENCES
+        local /= lengths - 1 + _PRIOR_DIFFERENCES
+        doublings = np.log2(lengths)
+        below = doublings[..., 0].astype(np.int64)
+        variance = self._variances[below] + doublings % 1 * (self._variances[below + 1] - self._variances[below])
+        value = (self._sums[stop] - self._sums[start]) / rows * (rows > 0.5)
+        return Estimate(value, variance * local.clip(1) / rows)
 
-    def chi_squared(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> Floats:
-        """Return each group's Wald statistic between two windows: the sum over its axes of (m2 - m1)^2 / (v1 + v2)."""
+    def move(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> Estimate:
+        """Return the mean of one window less that of an earlier one.
+
+        Its variance is at least about that of a permutation test, which holds even for terms that are rarely nonzero.
+        """
         before = self.mean(start, stop)
         after = self.mean(resume, end)
-        return self._sum_by_group((after.value - before.value) ** 2 / (before.variance + after.variance))
+        rows_before = (self._rows[stop] - self._rows[start]).clip(TINY)
+        rows_after = (self._rows[end] - self._rows[resume]).clip(TINY)
+        squares = self._squares[stop] - self._squares[start] + self._squares[end] - self._squares[resume]
+        squares -= (rows_before * before.value + rows_after * after.value) ** 2 / (rows_before + rows_after)
+        permutation = _PERMUTATION_SHARE * squares / rows_before / rows_after
+        return Estimate(after.value - before.value, np.maximum(before.variance + after.variance, permutation))
 
-    def chow_statistic(self, start: int, split: int, end: int) -> float:
-        """Return how much better a linear model on each side of ``split`` fits the classes than one model for both.
+    def term_strengths(self, move: Estimate) -> Floats:
+        """Return each term's evidence of a change. Above 1 it is significant and large."""
+        return np.abs(move.z) / self.critical_values * (np.abs(move.value) > self.least_moves)
 
-        This is the chi-squared form of the test of Chow (1960), (RSS - RSS1 - RSS2) / s^2, over the design effect of
-        dependent rows. A move of the inputs alone leaves it low.
+    def strength(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> Floats:
+        """Return the strongest term's evidence of a change between two windows."""
+        return self.term_strengths(self.move(start, stop, resume, end)).max(axis=-1)
+
+    def focus(self, windows: Windows) -> tuple[Windows, float]:
+        """Return the widest part of the windows that shows a change nearly best, and the best one's strength.
+
+        Where a series wanders, its far cells only blur a change.
         """
-        separate_error = self._fit(start, split).squared_error + self._fit(split, end).squared_error
-        gain = self._fit(start, end).squared_error - separate_error
-        residual_variance = self._residual_variance(separate_error, Windows(start, split, split, end))
-        design_effect = 1 + self._excess_variance[self._groups.real].mean()
-        return gain / residual_variance / design_effect
+        widths = 2 ** np.arange(max(windows.before.length, windows.after.length).bit_length() + 1)
+        starts = np.maximum(windows.stop - widths, windows.start)
+        ends = np.minimum(windows.resume + widths, windows.end)
+        stops = np.full_like(starts, windows.stop)
+        strengths = self.strength(starts, stops, stops + windows.between.length, ends)
+        best = np.flatnonzero(strengths >= _NEARLY_BEST * strengths.max())[-1]
+        return windows._replace(start=int(starts[best]), end=int(ends[best])), float(strengths.max())
 
-    def progress_of_boundary(self, windows: Windows) -> CellProgress:
-        """Place each cell from ``start`` to ``end`` between the linear models of the two windows.
+    def leading_terms(self, move: Estimate) -> Flags:
+        """Flag the terms that show a change best. There is at least one."""
+        z = np.abs(move.z) * np.isfinite(self.least_moves)
+        return z >= min(max(CLEAR_MOVE, _LEADING_SHARE * z.max()), z.max())
 
-        A cell's share is the s for which the weights old + s (new - old) fit its classes best.
+    def progress(self, windows: Windows) -> CellProgress:
+        """Place each cell from ``start`` to ``end`` on the line between the means of the two windows.
+
+        The terms are correlated, so the precision is read from how much the places of neighbouring cells differ.
         """
-        old = self._fit(*windows.before)
-        new = self._fit(*windows.after)
-        move = new.weights - old.weights
-        gram, cross, _ = self._blocks(self._gram_matrices[windows.start : windows.end])
-        squared_distances = np.sum((gram @ move) * move, axis=(1, 2)).clip(_LEAST_SQUARED_DISTANCE)
-        shares = np.sum((cross - gram @ old.weights) * move, axis=(1, 2)) / squared_distances
-        residual_variance = self._residual_variance(old.squared_error + new.squared_error, windows)
-        return CellProgress(shares, squared_distances / residual_variance)
-
-    def progress_of_mean(self, windows: Windows) -> CellProgress:
-        """Place each cell from ``start`` to ``end`` on the line between the mean scores of the two windows."""
-        old = self.mean(*windows.before)
-        new = self.mean(*windows.after)
-        move = new.value - old.value
-        sample_variances = (
-            old.variance * self.sample_count(*windows.before) + new.variance * self.sample_count(*windows.after)
-        ) / 2
-        discriminant = move / sample_variances
-        squared_distance = max(float(move @ discriminant), TINY)
+        move = self.move(*windows)
+        terms = self.leading_terms(move)
         cells = slice(windows.start, windows.end)
-        offsets = self.score_sums[cells] / self.sizes[cells, None] - old.value
-        return CellProgress(offsets @ discriminant / squared_distance, self.sizes[cells] * squared_distance)
-
-    def _sum_by_group(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, [group.start for group in self._groups], axis=-1)
-
-    def _scatter(self, cells: CellSummaries, noise: NoiseModel) -> Floats:
-        """Return each cell's sum of squares about its own mean, averaged over the scores of each group.
-
-        It is raised where nearby cells differ by more, since a client or a period may be noisier than the rest.
-        """
-        sizes = self.sizes[:, None]
-        within_cells = (cells.score_squares - self._sum_by_group(cells.score_sums**2) / sizes) / self.degrees_of_freedom
-        if len(self) <= _LOCAL_NOISE_CELLS:
-            return within_cells
-        squares = squared_differences(self.score_sums, self.sizes) / (1 - noise.autocorrelation)
-        local_variances = median_filter(self._sum_by_group(squares), (_LOCAL_NOISE_CELLS, 1)) / self.degrees_of_freedom
-        for_each_cell = np.vstack([local_variances[:1], local_variances])  # the first cell has no difference of its own
-        return np.maximum(within_cells, for_each_cell * sizes)
-
-    def _blocks(self, matrices: Floats) -> tuple[Floats, Floats, Floats]:
-        """Split Gram matrices into X'X, X'Y and Y'Y, with X the regressors and Y the class contrasts."""
-        x = slice(self._regressors)
-        y = slice(self._regressors, None)
-        return matrices[..., x, x], matrices[..., x, y], matrices[..., y, y]
-
-    def _fit(self, start: int, stop: int) -> _LinearFit:
-        """Fit the class contrasts to the input terms of these cells by ridge regression."""
-        gram, cross, target_gram = self._blocks(self._gram_matrices[start:stop].sum(axis=0, dtype=np.float64))
-        weights = np.linalg.solve(gram + np.eye(self._regressors), cross)
-        return _LinearFit(weights, float(np.trace(target_gram) - np.sum(weights * cross)))
-
-    def _residual_variance(self, squared_error: float, windows: Windows) -> float:
-        """Return the variance of one residual, given the total squared error of a separate fit to each window."""
-        samples = self.sample_count(*windows.before) + self.sample_count(*windows.after)
-        residual_degrees = max(int(samples - 2 * self._regressors), 1)
-        return max(squared_error / residual_degrees / self.degrees_of_freedom[PRIOR], _LEAST_RESIDUAL_VARIANCE)
+        weighted = self.weights[cells, terms] * (move.value / self._variances[0])[terms]
+        precisions = (weighted @ move.value[terms]).clip(TINY)
+        offsets = self.means[cells, terms] - self.mean(*windows.before).value[terms]
+        shares = (offsets * weighted).sum(axis=1) / precisions
+        squares = np.diff(shares) ** 2 / (1 / precisions[1:] + 1 / precisions[:-1])
+        redundancy = np.clip(np.median(squares) / chdtri(1, 0.5), 1, terms.sum())
+        return CellProgress(shares.astype(np.float64), precisions.astype(np.float64) / redundancy)
 
 
-def _cumulative(values: Floats) -> Floats:
-    """Return the cumulative sums of the rows, starting with a row of zeros."""
-    return np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
-
-
-def _variance_inflation(autocorrelation: Floats, longest: int) -> Floats:
-    """Return how many times autocorrelation r inflates the variance of a mean of n cells, with a row for each n from 1.
-
-    For an AR(1) process that is (1 + r) / (1 - r) - 2 r (1 - r^n) / (n (1 - r)^2).
-    """
-    r = autocorrelation
-    n = np.arange(1, longest + 1)[:, None]
-    return (1 + r) / (1 - r) - 2 * r * (1 - r**n) / (n * (1 - r) ** 2)
+def _without_outliers(cells: CellSummaries, variances: Floats) -> Floats:
+    """Draw each cell toward the running median, which keeps a step as it is (Hampel's filter)."""
+    medians = median_filter(cells.means, (_MEDIAN_CELLS, 1), mode="mirror")
+    reach = _OUTLIER_DEVIATIONS * np.sqrt(variances)
+    return cells.means.clip(medians - reach, medians + reach)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed.diagnosis.clients.basis import PRIOR, REAL, VIRTUAL
 from driftfed.diagnosis.numerics import TINY
-from driftfed.diagnosis.series import CellProgress, ScoreSeries, Windows
+from driftfed.diagnosis.series import CellProgress, TermSeries, Windows
 
 CLEARLY_BETTER_FIT = 12.0  # the drop in chi-squared that justifies a freer timing; about 3.5 standard deviations
 SHORTEST_SLOW = 2  # a slow transition has at least so many steps between its concepts
@@ -31,37 +30,34 @@ class Transition(NamedTuple):
 class SeriesWindows(NamedTuple):
     """One client's series, and its windows around a transition."""
 
-    series: ScoreSeries
+    series: TermSeries
     windows: Windows
 
+    def progress(self) -> tuple[Ints, CellProgress]:
+        """Return the steps of the windows' cells, and their progress."""
+        return self.series.steps[self.windows.start : self.windows.end], self.series.progress(self.windows)
 
-def windows_around(series: ScoreSeries, transitions: Sequence[Transition]) -> list[Windows]:
+
+def windows_around(series: TermSeries, transitions: Sequence[Transition]) -> list[Windows]:
     """Return the windows around each of a client's transitions. They reach to the neighbouring transitions."""
     edges = [0, *np.searchsorted(series.steps, np.ravel(transitions)).tolist(), len(series)]
     return [Windows(*edges[2 * i : 2 * i + 4]) for i in range(len(transitions))]
 
 
-def cell_progress(series: ScoreSeries, windows: Windows) -> CellProgress:
-    """Return each cell's progress from the old concept to the new.
-
-    It is measured on the boundary if that shows over half as much evidence as the class mix and the inputs each do.
-    """
-    evidence = series.chi_squared(*windows) - series.degrees_of_freedom
-    if evidence[REAL] > max(evidence[PRIOR], evidence[VIRTUAL]) / 2:
-        return series.progress_of_boundary(windows)
-    return series.progress_of_mean(windows)
+def ramps(steps: Ints, timings: Ints) -> Floats:
+    """Return how far each transition has gone at each step, given a row with its first and last step for each."""
+    first, last = timings.T[:, :, None]
+    return ((steps - first + 1) / (last - first + 1)).clip(0, 1)
 
 
-def ramp_misfits(series: ScoreSeries, windows: Windows, timings: Ints) -> Floats:
+def ramp_misfits(steps: Ints, progress: CellProgress, timings: Ints) -> Floats:
     """Return the chi-squared of a ramp for each row of ``timings``, which holds its first and last step.
 
     It is the residual of a weighted regression of the cells' progress on the ramp, so both levels are free.
     """
-    shares, precisions = cell_progress(series, windows)
-    steps = series.steps[windows.start : windows.end]
-    first, last = timings.T[:, :, None]
-    ramps = ((steps - first + 1) / (last - first + 1)).clip(0, 1)
-    centred_ramps = ramps - (ramps @ precisions)[:, None] / precisions.sum()
+    shares, precisions = progress
+    shapes = ramps(steps, timings)
+    centred_ramps = shapes - (shapes @ precisions)[:, None] / precisions.sum()
     centred_shares = shares - np.average(shares, weights=precisions)
     total = centred_shares**2 @ precisions
     explained = (centred_ramps @ (precisions * centred_shares)) ** 2 / (centred_ramps**2 @ precisions).clip(TINY)
@@ -83,11 +79,12 @@ def best_timing(clients: Sequence[SeriesWindows], guess: Transition) -> Transiti
     latest = min(int(series.steps[(windows.resume + windows.end - 1) // 2]) for series, windows in clients)
     if earliest > latest:
         return guess
+    progress = [client.progress() for client in clients]
 
     def best_of(first_steps: Ints | int, last_steps: Ints | int) -> _FittedTiming:
         firsts, lasts = np.broadcast_arrays(first_steps, last_steps)
         timings = np.column_stack([firsts, lasts])[(earliest <= firsts) & (firsts <= lasts) & (lasts <= latest)]
-        misfits = np.sum([ramp_misfits(series, windows, timings) for series, windows in clients], axis=0)
+        misfits = np.sum([ramp_misfits(*each, timings) for each in progress], axis=0)
         return _FittedTiming(Transition(*timings[misfits.argmin()].tolist()), float(misfits.min()))
 
     offsets = _search_offsets(latest - earliest + 1)
@@ -98,7 +95,9 @@ def best_timing(clients: Sequence[SeriesWindows], guess: Transition) -> Transiti
         ramp = best_of(ramp.step - offsets, ramp.last + offsets).transition
         ramp = best_of(ramp.step + offsets, ramp.last).transition
         ramp, ramp_misfit = best_of(ramp.step, ramp.last + offsets)
-    if ramp_misfit < abrupt.misfit - CLEARLY_BETTER_FIT and ramp.duration >= SHORTEST_SLOW:
+    # Cells that wander fit a ramp better by chance, and then neither fits well.
+    dispersion = max(ramp_misfit / sum(len(steps) for steps, _ in progress), 1)
+    if ramp_misfit < abrupt.misfit - CLEARLY_BETTER_FIT * dispersion and ramp.duration >= SHORTEST_SLOW:
         return ramp
     return abrupt.transition
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from driftfed._support.arrays import Floats
 from driftfed.diagnosis.change_points import find_change_points
-from driftfed.diagnosis.clients.summaries import CellRange
+from driftfed.diagnosis.summaries import CellRange
 from driftfed.diagnosis.numerics import TINY
-from driftfed.diagnosis.series import ScoreSeries, Windows
-from driftfed.diagnosis.timing import SeriesWindows, Transition, best_timing, cell_progress, windows_around
+from driftfed.diagnosis.series import TermSeries, Windows
+from driftfed.diagnosis.timing import SeriesWindows, Transition, best_timing, windows_around
 
 # A segment is a stage of a slow change if it has a trend that is both significant and large...
 _TREND_DEVIATIONS = 2.5
@@ -20,12 +20,12 @@ _LONGEST_PAUSE = 0.25  # between two pieces of one slow change, as a share of th
 _REFINEMENTS = 3  # a new timing changes the windows of the neighbouring transitions
 
 
-def find_transitions(series: ScoreSeries, false_alarm_rate: float) -> list[Transition]:
+def find_transitions(series: TermSeries) -> list[Transition]:
     """Return one client's transitions in order of time."""
-    transitions = _join_stages(series, find_change_points(series, false_alarm_rate))
+    transitions = _join_stages(series, find_change_points(series))
     for _ in range(_REFINEMENTS):
         for i in range(len(transitions)):
-            windows = windows_around(series, transitions)[i]
+            windows, _ = series.focus(windows_around(series, transitions)[i])
             transitions[i] = best_timing([SeriesWindows(series, windows)], guess=transitions[i])
         for i in reversed(range(1, len(transitions))):
             if _continues_previous(series, transitions, i):
@@ -33,24 +33,24 @@ def find_transitions(series: ScoreSeries, false_alarm_rate: float) -> list[Trans
     return transitions
 
 
-def straightness(series: ScoreSeries, before: CellRange, between: CellRange, after: CellRange) -> float:
+def straightness(series: TermSeries, before: CellRange, between: CellRange, after: CellRange) -> float:
     """Return the cosine between the move from ``before`` to ``between`` and the move from there to ``after``.
 
-    Each product is corrected for what noise adds to it on average, and each axis is weighted by its precision.
+    It is taken over the terms that clearly move. Each product is corrected for what noise adds to it on average, and
+    each term is weighted by its precision.
     """
-    old = series.mean(*before)
-    middle = series.mean(*between)
-    new = series.mean(*after)
+    old, middle, new = (series.mean(*cells) for cells in (before, between, after))
+    terms = series.leading_terms(series.move(*before, *between)) | series.leading_terms(series.move(*between, *after))
     first_move = middle.value - old.value
     second_move = new.value - middle.value
-    variance = old.variance + middle.variance + new.variance
-    first_square = float(np.sum((first_move**2 - old.variance - middle.variance) / variance))
-    second_square = float(np.sum((second_move**2 - middle.variance - new.variance) / variance))
-    product = float(np.sum((first_move * second_move + middle.variance) / variance))
+    weights = terms / (old.variance + middle.variance + new.variance)
+    first_square = float(weights @ (first_move**2 - old.variance - middle.variance))
+    second_square = float(weights @ (second_move**2 - middle.variance - new.variance))
+    product = float(weights @ (first_move * second_move + middle.variance))
     return product / max(first_square * second_square, TINY) ** 0.5
 
 
-def _join_stages(series: ScoreSeries, change_points: list[int]) -> list[Transition]:
+def _join_stages(series: TermSeries, change_points: list[int]) -> list[Transition]:
     """Make a transition of each change point, or extend the last one if the segment since then is a stage of it."""
     edges = [0, *change_points, len(series)]
     transitions: list[Transition] = []
@@ -63,9 +63,9 @@ def _join_stages(series: ScoreSeries, change_points: list[int]) -> list[Transiti
     return transitions
 
 
-def _is_stage(series: ScoreSeries, windows: Windows) -> bool:
+def _is_stage(series: TermSeries, windows: Windows) -> bool:
     """Say whether the segment between the windows is a stage of one slow change, and no concept of its own."""
-    progress = cell_progress(series, windows)
+    progress = series.progress(windows)
     segment = slice(windows.stop - windows.start, windows.resume - windows.start)
     shares = progress.shares[segment]
     precisions = progress.precisions[segment]
@@ -87,14 +87,13 @@ def _is_rising(shares: Floats, precisions: Floats) -> bool:
     return bool(is_significant and covariation / slope_precision * len(shares) > _LEAST_TREND)
 
 
-def _continues_previous(series: ScoreSeries, transitions: list[Transition], i: int) -> bool:
+def _continues_previous(series: TermSeries, transitions: list[Transition], i: int) -> bool:
     """Say whether transition ``i`` follows closely on the one before, and carries its move further."""
     first, second = transitions[i - 1 : i + 1]
     if second.step - first.last > _LONGEST_PAUSE * max(first.duration, second.duration):
         return False
     around_first, around_second = windows_around(series, transitions)[i - 1 : i + 1]
-    old = series.mean(*around_first.before).value
-    middle = series.mean(*around_second.before).value
-    new = series.mean(*around_second.after).value
-    whole_move = new - old
-    return bool((middle - old) @ whole_move > 0 and (new - middle) @ whole_move > 0)
+    whole = series.move(*around_first.before, *around_second.after)
+    terms = series.leading_terms(whole)
+    direction = whole.value[terms] / whole.variance[terms]
+    return all(series.move(*windows).value[terms] @ direction > 0 for windows in (around_first, around_second))

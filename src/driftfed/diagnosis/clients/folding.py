@@ -1,4 +1,4 @@
-"""A stream of sparse features as a few dense ones, so that a diagnosis has bounded memory.
+"""Sparse features as a few dense ones, so that a diagnosis has bounded memory.
 
 The hashed features of each column are added into a few sums with random signs, which keep inner products on average.
 See Weinberger et al., "Feature Hashing for Large Scale Multitask Learning", ICML 2009.
@@ -6,23 +6,28 @@ See Weinberger et al., "Feature Hashing for Large Scale Multitask Learning", ICM
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from driftfed._support.randomness import generator
-from driftfed.streams.base import BaseStream
-from driftfed.streams.mapped import MappedStream
-from driftfed.streams.matrices import as_sparse
 
 _SUMS_PER_COLUMN = 48
 _HASH_SUFFIX = re.compile(r"#\d+$")
 
 
-def folded(stream: BaseStream) -> BaseStream:
-    """Return a sparse stream with dense features, in which each sum has the name of the column that it comes from."""
+class Folding(NamedTuple):
+    """A map to dense features, in which each sum has the name of the column that it comes from."""
+
+    names: tuple[str, ...]
+    projection: Any  # a sparse matrix
+
+
+def folding(features: Sequence[str]) -> Folding:
+    """Return the map for these sparse features."""
     from scipy.sparse import csr_array
 
-    features = stream.schema.features
     columns = [_HASH_SUFFIX.sub("", name) for name in features]
     widths = Counter(columns)
     positions: dict[tuple[str, int], int] = {}  # of each dense feature, by its name and its number among the sums
@@ -33,7 +38,4 @@ def folded(stream: BaseStream) -> BaseStream:
 
     is_summed = np.bincount(targets)[targets] > 1
     signs = np.where(is_summed, generator("folding").choice([-1, 1], len(features)), 1).astype(np.float32)
-    projection = csr_array((signs, (np.arange(len(features)), targets)))
-    mapped = MappedStream(stream, lambda x: (as_sparse(x) @ projection).toarray(), len(positions))
-    mapped.schema = mapped.schema.model_copy(update={"features": tuple(name for name, _ in positions)})
-    return mapped
+    return Folding(tuple(name for name, _ in positions), csr_array((signs, (np.arange(len(features)), targets))))

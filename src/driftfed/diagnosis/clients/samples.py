@@ -1,79 +1,80 @@
-"""The samples of a stream. This is the only module of a diagnosis that reads a step's inputs or classes."""
+"""The samples of a stream, client by client. This is the only module of a diagnosis that reads a step."""
+
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints, bounds_of, rows_of
-from driftfed.diagnosis.numerics import evenly_spaced
+from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, rows_of
+from driftfed.diagnosis.clients.columns import Columns
+from driftfed.diagnosis.clients.folding import folding
+from driftfed.diagnosis.numerics import TINY
 from driftfed.streams.base import BaseStream
+from driftfed.streams.forecasts.forecast_stream import each_sample_once
+from driftfed.streams.matrices import as_sparse
+from driftfed.streams.schema import Schema
 
-_SEED = 0  # a scenario draws its samples from a seed, and a table ignores it
-_MOST_ROWS_FOR_SCALING = 50_000  # enough to estimate a mean and a standard deviation
-_BOUNDED_SCALE = 0.5  # the largest standard deviation that values from 0 to 1 can have
-
-RowSelection = slice | Ints
-
-
-class CellSamples:
-    """All samples of a stream with standardised inputs, ordered by client and then by step.
-
-    A client is a position in the schema, and a row is a position in that order.
-    """
-
-    def __init__(self, stream: BaseStream) -> None:
-        schema = stream.schema
-        steps = list(stream.iter_steps(_SEED))
-        client_numbers = {name: number for number, name in enumerate(schema.clients)}
-        cell_clients = np.array([client_numbers[name] for step in steps for name in step.clients])
-        cell_steps = np.repeat([step.index for step in steps], [len(step.sizes) for step in steps])
-        cell_sizes = np.concatenate([step.sizes for step in steps])
-
-        by_client = np.argsort(cell_clients, kind="stable")
-        self._cell_steps = cell_steps[by_client]
-        self._cell_bounds = bounds_of(cell_sizes[by_client])
-        self._first_cells = np.searchsorted(cell_clients[by_client], np.arange(len(schema.clients) + 1))
-
-        rows = rows_of(bounds_of(cell_sizes)[by_client], cell_sizes[by_client])
-        self._inputs = np.concatenate([step.x for step in steps])[rows]
-        self._labels = np.concatenate([step.y for step in steps])[rows]
-        self.class_count = len(schema.classes)
-        _standardise_in_place(self._inputs, are_pixels=schema.image is not None)
-
-    def __len__(self) -> int:
-        return len(self._labels)
-
-    def cell_steps(self, client: int) -> Ints:
-        """Return the step of each of a client's cells."""
-        return self._cell_steps[self._first_cells[client] : self._first_cells[client + 1]]
-
-    def cell_bounds(self, client: int) -> Ints:
-        """Return the row at which each of a client's cells starts, followed by the row at which the last one ends."""
-        return self._cell_bounds[self._first_cells[client] : self._first_cells[client + 1] + 1]
-
-    def inputs(self, rows: RowSelection) -> Floats:
-        """Return the standardised inputs of these rows as a dense matrix."""
-        return self._inputs[rows]
-
-    def labels(self, rows: RowSelection) -> Ints:
-        """Return the class of each of these rows, as a position in the schema."""
-        return self._labels[rows]
-
-    def one_hot(self, rows: RowSelection) -> Floats:
-        """Return the classes of these rows with a column for each class."""
-        return np.eye(self.class_count, dtype=np.float32)[self._labels[rows]]
-
-    def class_counts(self, rows: RowSelection) -> Ints:
-        """Return how many of these rows each class has."""
-        return np.bincount(self._labels[rows], minlength=self.class_count)
+_SEED = 0  # A scenario draws its samples from a seed, and a table ignores it.
+_LABEL_LIMIT = 6  # in standard deviations, so that one wild label cannot move a cell's mean far
 
 
-def _standardise_in_place(inputs: Floats, are_pixels: bool) -> None:
-    """Centre each column and divide it by its standard deviation.
+class ClientSamples(NamedTuple):
+    """One client's samples in order of step."""
 
-    Pixels and 0-or-1 columns get a fixed scale instead. At unit variance, a rare column's few ones would be outliers.
-    """
-    subsample = inputs[evenly_spaced(len(inputs), _MOST_ROWS_FOR_SCALING)].astype(np.float64)
-    is_bounded = ((subsample == 0) | (subsample == 1)).all(axis=0) | are_pixels
-    deviations = subsample.std(axis=0)
-    scales = np.where(deviations > 0, deviations, 1)
-    inputs -= subsample.mean(axis=0).astype(np.float32)
-    inputs /= np.where(is_bounded, _BOUNDED_SCALE, scales).astype(np.float32)
+    steps: Ints  # of each cell
+    sizes: Ints
+    inputs: Floats  # NaN where a value is missing
+    labels: Ints | Floats  # a position among the classes, or a number that is standardised over the client's samples
+    levels: Floats  # the same for the value that a forecast's label leads to; otherwise the labels again
+    actual: Floats  # a numeric label in its own unit
+
+    def rows_in(self, is_chosen: Flags) -> Ints:
+        """Return the rows of some of the cells."""
+        return rows_of(bounds_of(self.sizes)[:-1][is_chosen], self.sizes[is_chosen])
+
+
+class _Cell(NamedTuple):
+    step: int
+    inputs: Floats
+    labels: Ints | Floats
+    actual: Floats
+
+
+def read_samples(stream: BaseStream) -> dict[int, ClientSamples]:
+    """Return the samples of each client that has any, by its position in the schema."""
+    schema = stream.schema
+    columns = Columns.of(schema)
+    projection = folding(schema.features).projection if schema.sparse else None
+    positions = {name: position for position, name in enumerate(schema.clients)}
+    cells = defaultdict(list)
+    for step in each_sample_once(stream).iter_steps(_SEED):
+        x = step.x if projection is None else (as_sparse(step.x) @ projection).toarray()
+        x = np.where((x == columns.imputed) | (columns.since > step.index), np.float32("nan"), x)
+        actual = step.measurements.actual if step.measurements else step.y
+        bounds = bounds_of(step.sizes).tolist()
+        for name, start, stop in zip(step.clients, bounds, bounds[1:], strict=False):
+            cells[positions[name]].append(_Cell(step.index, x[start:stop], step.y[start:stop], actual[start:stop]))
+    return {client: _joined(cells.pop(client), schema) for client in sorted(cells)}
+
+
+def _joined(cells: list[_Cell], schema: Schema) -> ClientSamples:
+    """Join a client's cells, of which it may have two at one step."""
+    steps, places = np.unique([cell.step for cell in cells], return_inverse=True)
+    sizes = np.bincount(places, [len(cell.labels) for cell in cells]).astype(np.int64)
+    inputs = np.concatenate([cell.inputs for cell in cells])
+    labels = np.concatenate([cell.labels for cell in cells])
+    actual = np.concatenate([cell.actual for cell in cells]).astype(np.float64)
+    if schema.target is None:
+        return ClientSamples(steps, sizes, inputs, labels, labels, actual)
+    # A run's own standards follow the label as it moves, and would hide that.
+    levels = _standardised(schema.target.link.apply(actual))
+    return ClientSamples(steps, sizes, inputs, _standardised(labels) if schema.forecasting else levels, levels, actual)
+
+
+def _standardised(values: Floats) -> Floats:
+    """Return the values in standard deviations from their mean. A few wild ones are first drawn in."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    if high > low:
+        values = values.clip(low - (high - low), high + (high - low))
+    standardised = (values - values.mean()) / max(values.std(), TINY)
+    return standardised.clip(-_LABEL_LIMIT, _LABEL_LIMIT).astype(np.float32)

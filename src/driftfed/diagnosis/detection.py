@@ -1,0 +1,116 @@
+"""Finding every client's transitions. What is expected and what has changed are fitted in turn."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftfed._support.arrays import Floats
+from driftfed.diagnosis.common import common_noise
+from driftfed.diagnosis.criteria import Criteria
+from driftfed.diagnosis.cycles import calendar_periods, find_period
+from driftfed.diagnosis.noise import estimate_noise
+from driftfed.diagnosis.pooling import add_pooled, add_small_groups, centred, complete_groups, pool_summaries
+from driftfed.diagnosis.seasons import Cycle, Seasons, fit_seasons, without_levels
+from driftfed.diagnosis.series import TermSeries
+from driftfed.diagnosis.summaries import CellSummaries
+from driftfed.diagnosis.timelines import Timeline, align_timings
+from driftfed.diagnosis.timing import Transition
+from driftfed.diagnosis.transitions import find_transitions
+from driftfed.streams.schema import Schema
+
+# The nominal chance of any false change. It is low, since real terms have heavier tails than normal ones. The clients
+# alone, small groups of them and their pooled cells each get a third.
+_FALSE_ALARM_RATE = 0.005
+_PASSES = 3
+_FIRST_HARMONICS = 4  # More would take up a part of the changes, which are not known yet.
+_HARMONICS = 26
+_SHORT_PERIOD = 8  # steps. So quick a cycle is a season, even if it goes by jumps.
+_FEWEST_FOR_GROUPS = 3  # clients
+
+ByClient = Mapping[int, CellSummaries]
+
+
+class Detection(NamedTuple):
+    """Each client's transitions, and the seasons and trends from which they depart."""
+
+    timelines: dict[int, Timeline]
+    cycles: list[Cycle]
+    seasons: Seasons
+
+
+def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection:
+    """Find the transitions. Each pass measures the seasons and the noise without the changes of the pass before."""
+    periods = calendar_periods(schema)
+    own_period = None if periods else find_period(list(summaries.values()), schema.steps)
+    periods += [own_period] if own_period and own_period <= _SHORT_PERIOD else []
+    cycles = [Cycle(period, _FIRST_HARMONICS) for period in periods]
+    seasons = fit_seasons(summaries, cycles, {})
+    timelines = _search(_adjusted(summaries, seasons), None, criteria, schema.steps)
+
+    cycles = [Cycle(period, _HARMONICS) for period in periods]
+    for number in range(1, _PASSES):
+        transitions = {client: timeline.transitions for client, timeline in timelines.items()}
+        seasons = fit_seasons(summaries, cycles, transitions)
+        if number == 1 and (cycle := _further_cycle(_adjusted(summaries, seasons), transitions, cycles, schema.steps)):
+            cycles.append(cycle)
+            seasons = fit_seasons(summaries, cycles, transitions)
+        levels = {client: timeline.levels() for client, timeline in timelines.items()}
+        timelines = _search(_adjusted(summaries, seasons), levels, criteria, schema.steps)
+        if all(timeline.transitions == transitions[client] for client, timeline in timelines.items()):
+            break
+    return Detection(timelines, cycles, seasons)
+
+
+def _adjusted(summaries: ByClient, seasons: Seasons) -> dict[int, CellSummaries]:
+    return _less(summaries, {client: np.add(*expected) for client, expected in seasons.expected.items()})
+
+
+def _less(summaries: ByClient, parts: Mapping[int, Floats]) -> dict[int, CellSummaries]:
+    return {client: centred(cells, cells.means - parts[client]) for client, cells in summaries.items()}
+
+
+def _further_cycle(
+    adjusted: ByClient, transitions: Mapping[int, Sequence[Transition]], known: Sequence[Cycle], steps: int
+) -> Cycle | None:
+    """Return a cycle that neither the known ones nor the changes explain, if there is one."""
+    rest = [centred(cells, without_levels(cells, cells.means, transitions[client])) for client, cells in adjusted.items()]
+    period = find_period(rest, steps)
+    # A season whose strength varies leaves power beside its own frequency.
+    if period is None or any(abs(steps / period - steps / cycle.period) < 1.5 for cycle in known):
+        return None
+    return Cycle(period, _FIRST_HARMONICS)
+
+
+def _search(
+    adjusted: ByClient, levels: Mapping[int, Floats] | None, criteria: Criteria, steps: int
+) -> dict[int, Timeline]:
+    """Search each client alone, then small groups, and then all together. ``levels`` are the changes known so far."""
+    rate = _FALSE_ALARM_RATE / 3
+    residuals = _less(adjusted, levels) if levels else adjusted
+    shared_noise = common_noise(residuals, steps) if levels else {}
+
+    def series_of(cells: ByClient, quiet: ByClient) -> list[TermSeries]:
+        noises = estimate_noise(list(quiet.values()))
+        return [TermSeries(*each, criteria, rate / len(cells)) for each in zip(cells.values(), noises, strict=True)]
+
+    with_shared_noise = own = series_of(adjusted, residuals)
+    if any(part.any() for part in shared_noise.values()):
+        own = series_of(_less(adjusted, shared_noise), _less(residuals, shared_noise))
+    timelines = [Timeline(series, find_transitions(series)) for series in own]
+    if len(timelines) == 1:
+        return dict(zip(adjusted, timelines, strict=True))
+
+    align_timings(timelines)
+    if levels and len(timelines) >= _FEWEST_FOR_GROUPS:
+        add_small_groups(timelines, criteria.of_kind("loss", "boundary"), rate)
+    complete_groups(timelines)
+
+    # The lists of transitions are shared, so what is added to one timeline is added to the other.
+    noisy = [Timeline(series, each.transitions) for series, each in zip(with_shared_noise, timelines, strict=True)]
+    found_levels = {client: timeline.levels() for client, timeline in zip(adjusted, noisy, strict=True)}
+    pooled = pool_summaries(list(_less(adjusted, found_levels).values()))
+    (pooled_series,) = series_of({0: pooled}, {0: pool_summaries(list(residuals.values())) if levels else pooled})
+    add_pooled(noisy, Timeline(pooled_series, find_transitions(pooled_series)))
+    align_timings(noisy)
+    return dict(zip(adjusted, noisy, strict=True))

@@ -1,0 +1,167 @@
+"""The seasons and the trend of each term, which are expected and so are no change.
+
+A season is a sum of harmonics. Each is fitted at every client together with that client's lasting changes, and shrunk
+by how far it stands out from the frequencies around it at all clients (a Wiener filter).
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.diagnosis.numerics import TINY
+from driftfed.diagnosis.summaries import CellSummaries, weighted_mean
+from driftfed.diagnosis.timing import Transition, ramps
+
+_LEAST_CYCLES = 1.5  # of a client's own. One with fewer has the others' mean season.
+_BACKGROUND_FACTOR = 2.0  # A harmonic is kept from so many times the power around it.
+_MEAN_OF_GEOMETRIC = np.pi / 4  # for two independent ordinates of a periodogram, each with the mean 1
+_RIDGE = 0.02  # times what a harmonic's own cells weigh
+_REFILLS = 3  # of the cells that lack a term, with their fitted values
+_LASTING = 0.2  # of the longest period. A shorter concept may be a part of the season.
+_FEWEST_CELLS_FOR_TREND = 16
+_LEAST_TREND_SHARE = 0.3  # of the variance that is left
+
+
+class Cycle(NamedTuple):
+    """A period in steps, and the number of its harmonics that are fitted."""
+
+    period: float
+    harmonics: int
+
+
+class Expected(NamedTuple):
+    """What the seasons and the trends add to one client's cell means."""
+
+    season: Floats
+    trend: Floats
+
+
+class Seasons(NamedTuple):
+    """The fit at all clients. The two arrays have a row for each cycle and a column for each term."""
+
+    expected: dict[int, Expected]
+    shares: Floats  # of the variance of the cells' means, that the cycle explains
+    prominence: Floats  # of its strongest harmonic over the frequencies around it
+
+
+def fit_seasons(
+    clients: Mapping[int, CellSummaries], cycles: Sequence[Cycle], transitions: Mapping[int, Sequence[Transition]]
+) -> Seasons:
+    """Return each client's seasons and trends, given its changes."""
+    frequencies, owners = _frequencies(cycles)
+    periods = np.array([cycle.period for cycle in cycles])[owners]
+    nuisance = {
+        client: _nuisance(cells.steps, _lasting(transitions.get(client, ()), periods.max(initial=0)))
+        for client, cells in clients.items()
+    }
+    terms = len(next(iter(clients.values())).centres)
+    weights = np.zeros((len(clients), 2, len(frequencies), terms))
+    is_fitted = np.array([np.ptp(cells.steps) + 1 >= _LEAST_CYCLES * periods for cells in clients.values()])
+    power, background = np.zeros((2, len(frequencies), terms))
+    variance = np.full(terms, TINY)
+    if len(frequencies):
+        for place, (client, cells) in enumerate(clients.items()):
+            own = is_fitted[place]
+            weights[place][:, own], rest, values = _harmonics(cells, frequencies[own], nuisance[client])
+            power[own] += np.square(weights[place][:, own]).sum(axis=0) / 2
+            background[own] += _background(cells, rest, frequencies[own], periods[own])
+            variance += values.var(axis=0) * own.any()
+        mean_weights = weights.sum(axis=0) / is_fitted.sum(axis=0).clip(1)[:, None]
+        weights += ~is_fitted[:, None, :, None] * mean_weights
+    prominence = power / background.clip(TINY)
+    gains = (1 - _BACKGROUND_FACTOR / prominence.clip(TINY)).clip(0)
+
+    expected = {}
+    for (client, cells), own_weights in zip(clients.items(), weights, strict=True):
+        season = (_waves(cells.steps, frequencies) @ (own_weights * gains).reshape(-1, terms)).astype(np.float32)
+        all_changes = _nuisance(cells.steps, transitions.get(client, ()))
+        expected[client] = Expected(season, _trend(cells, cells.means - season, all_changes))
+    of_cycle = [owners == position for position in range(len(cycles))]
+    return Seasons(
+        expected,
+        shares=np.array([(power * gains)[own].sum(axis=0) / variance for own in of_cycle]),
+        prominence=np.array([(prominence * power)[own].sum(axis=0) / power[own].sum(axis=0).clip(TINY) for own in of_cycle]),
+    )
+
+
+def without_levels(cells: CellSummaries, values: Floats, transitions: Sequence[Transition]) -> Floats:
+    """Return the values less their least-squares fit by a constant and these transitions."""
+    nuisance = _nuisance(cells.steps, transitions)
+    values = values * (cells.weights > 0)
+    return values - nuisance @ (nuisance.T @ values)
+
+
+def _frequencies(cycles: Sequence[Cycle]) -> tuple[Floats, Ints]:
+    """Return the distinct frequencies of all harmonics, and the shortest cycle that has each."""
+    owners = {}
+    for position, cycle in sorted(enumerate(cycles), key=lambda each: -each[1].period):
+        for harmonic in range(1, min(cycle.harmonics, int(cycle.period / 2 + 1e-6)) + 1):
+            owners[round(harmonic / cycle.period, 9)] = position
+    return np.array(list(owners)), np.array(list(owners.values()), np.int64)
+
+
+def _waves(steps: Ints, frequencies: Floats) -> Floats:
+    angles = 2 * np.pi * np.outer(steps, frequencies)
+    return np.hstack([np.cos(angles), np.sin(angles)])
+
+
+def _lasting(transitions: Sequence[Transition], period: float) -> list[Transition]:
+    """Return the transitions less each pair of neighbours that enclose only a short concept."""
+    lasting: list[Transition] = []
+    for transition in transitions:
+        if lasting and transition.last - lasting[-1].step < _LASTING * period:
+            lasting.pop()
+        else:
+            lasting.append(transition)
+    return lasting
+
+
+def _nuisance(steps: Ints, transitions: Sequence[Transition]) -> Floats:
+    """Return orthonormal columns that span a constant and these transitions."""
+    return np.linalg.qr(np.column_stack([np.ones(len(steps)), *ramps(steps, np.reshape(transitions, (-1, 2)))])).Q
+
+
+def _harmonics(cells: CellSummaries, frequencies: Floats, nuisance: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the weights of the cosines and of the sines, the residuals, and the values less the levels and a line."""
+    nuisance = np.linalg.qr(np.column_stack([nuisance, cells.steps])).Q
+    waves = _waves(cells.steps, frequencies)
+    waves -= nuisance @ (nuisance.T @ waves)
+    solver = np.linalg.solve(waves.T @ waves + _RIDGE * len(waves) / 2 * np.eye(waves.shape[1]), waves.T)
+    is_present = cells.weights > 0
+    filled = cells.means
+    for _ in range(1 if is_present.all() else _REFILLS):
+        values = filled - nuisance @ (nuisance.T @ filled)
+        weights = solver @ values * (1 + _RIDGE)
+        residuals = values - waves @ weights
+        filled = np.where(is_present, cells.means, filled - residuals)
+    return weights.reshape(2, len(frequencies), filled.shape[1]), residuals, values
+
+
+def _background(cells: CellSummaries, residuals: Floats, frequencies: Floats, periods: Floats) -> Floats:
+    """Return the geometric mean of the residuals' power halfway to the next harmonic on either side."""
+    sides = []
+    for offset in (-0.5, 0.5):
+        sums = _waves(cells.steps, frequencies + offset / periods).T @ residuals
+        sides.append(2 * np.square(sums / len(residuals)).reshape(2, len(frequencies), residuals.shape[1]).sum(axis=0))
+    return np.sqrt(sides[0] * sides[1]) / _MEAN_OF_GEOMETRIC
+
+
+def _trend(cells: CellSummaries, values: Floats, nuisance: Floats) -> Floats:
+    """Return a line for each term that one fits well, and better than any further abrupt or slow change does."""
+    steps = cells.steps
+    if len(steps) < _FEWEST_CELLS_FOR_TREND:
+        return np.zeros_like(values)
+    marks = np.linspace(steps[0], steps[-1], 25)
+    timings = [(marks[i], marks[i + width]) for width in (0, 6, 12) for i in range(1, len(marks) - width - 1)]
+    line = steps - steps.mean()
+    shapes = np.vstack([line, ramps(steps, np.array(timings))])
+    shapes -= shapes @ nuisance @ nuisance.T
+    values = (values - weighted_mean(values, cells.weights)) * (cells.weights > 0)
+    values = values - nuisance @ (nuisance.T @ values)
+    squares = np.square(shapes).sum(axis=1, keepdims=True).clip(1e-6)
+    slopes = shapes @ values / squares
+    explained = slopes**2 * squares
+    is_large: Flags = explained[0] > _LEAST_TREND_SHARE * np.square(values).sum(axis=0)
+    return np.outer(line, slopes[0] * (is_large & (explained.argmax(axis=0) == 0))).astype(np.float32)
