@@ -11,11 +11,10 @@ from functools import cache
 import numpy as np
 
 from driftfed._support.arrays import Ints
-from driftfed.diagnosis.series import LONG_SERIES, TermSeries, Windows
+from driftfed.diagnosis.series import LONG_SERIES, STILL_SIGNIFICANT, TermSeries, Windows
 
 _REFINEMENTS = 2  # Removing a point changes the best places of its neighbours.
 _LONG_SEGMENT = 3  # the fewest cells of a segment in a long series
-_STILL_SIGNIFICANT = 0.92  # A point that has been moved to its best place may fall a little short of where it was found.
 
 
 def find_change_points(series: TermSeries) -> list[int]:
@@ -36,7 +35,7 @@ def find_change_points(series: TermSeries) -> list[int]:
     return edges[1:-1]
 
 
-def scans(series: TermSeries, start: int, end: int) -> Iterator[tuple[Ints, Ints, Ints]]:
+def _scans(series: TermSeries, start: int, end: int) -> Iterator[tuple[Ints, Ints, Ints]]:
     """Yield the starts, splits and ends of pairs of windows within some cells, for doubling widths."""
     shortest = _shortest_segment(series)
     splits = np.arange(start + shortest, end - shortest + 1)
@@ -52,7 +51,7 @@ def _shortest_segment(series: TermSeries) -> int:
 
 def _narrowest_significant_split(series: TermSeries, start: int, end: int) -> int | None:
     """Return the best split by the first width to show a change."""
-    for starts, splits, ends in scans(series, start, end):
+    for starts, splits, ends in _scans(series, start, end):
         strengths = series.strength(starts, splits, splits, ends)
         best = strengths.argmax()
         if strengths[best] > 1:
@@ -79,6 +78,6 @@ def _prune(series: TermSeries, edges: list[int]) -> None:
 
     while len(edges) > 2:
         strengths = [strength(*edges[i - 1 : i + 2]) for i in range(1, len(edges) - 1)]
-        if min(strengths) > _STILL_SIGNIFICANT:
+        if min(strengths) > STILL_SIGNIFICANT:
             return
         del edges[1 + strengths.index(min(strengths))]

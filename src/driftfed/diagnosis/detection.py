@@ -12,16 +12,16 @@ from driftfed.diagnosis.cycles import calendar_periods, find_period
 from driftfed.diagnosis.noise import estimate_noise
 from driftfed.diagnosis.pooling import add_pooled, add_small_groups, centred, complete_groups, pool_summaries
 from driftfed.diagnosis.seasons import Cycle, Seasons, fit_seasons, without_levels
-from driftfed.diagnosis.series import TermSeries
+from driftfed.diagnosis.series import LONG_SERIES, TermSeries
 from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.diagnosis.timelines import Timeline, align_timings
 from driftfed.diagnosis.timing import Transition
 from driftfed.diagnosis.transitions import find_transitions
 from driftfed.streams.schema import Schema
 
-# The nominal chance of any false change. It is low, since real terms have heavier tails than normal ones. The clients
-# alone, small groups of them and their pooled cells each get a third.
-_FALSE_ALARM_RATE = 0.005
+# The nominal chance of any false change, for each of the three searches. It is low, since real terms have heavier
+# tails than normal ones.
+_FALSE_ALARM_RATE = 0.002
 _PASSES = 3
 _FIRST_HARMONICS = 4  # More would take up a part of the changes, which are not known yet.
 _HARMONICS = 26
@@ -86,31 +86,58 @@ def _search(
     adjusted: ByClient, levels: Mapping[int, Floats] | None, criteria: Criteria, steps: int
 ) -> dict[int, Timeline]:
     """Search each client alone, then small groups, and then all together. ``levels`` are the changes known so far."""
-    rate = _FALSE_ALARM_RATE / 3
-    residuals = _less(adjusted, levels) if levels else adjusted
-    shared_noise = common_noise(residuals, steps) if levels else {}
-
-    def series_of(cells: ByClient, quiet: ByClient) -> list[TermSeries]:
-        noises = estimate_noise(list(quiet.values()))
-        return [TermSeries(*each, criteria, rate / len(cells)) for each in zip(cells.values(), noises, strict=True)]
-
-    with_shared_noise = own = series_of(adjusted, residuals)
-    if any(part.any() for part in shared_noise.values()):
-        own = series_of(_less(adjusted, shared_noise), _less(residuals, shared_noise))
-    timelines = [Timeline(series, find_transitions(series)) for series in own]
+    if levels is None:
+        return dict(zip(adjusted, _proposed(adjusted, adjusted, criteria), strict=True))
+    residuals = _less(adjusted, levels)
+    shared_noise = common_noise(residuals, steps)
+    timelines = _confirmed(_less(adjusted, shared_noise), _less(residuals, shared_noise), criteria)
     if len(timelines) == 1:
         return dict(zip(adjusted, timelines, strict=True))
 
     align_timings(timelines)
-    if levels and len(timelines) >= _FEWEST_FOR_GROUPS:
-        add_small_groups(timelines, criteria.of_kind("loss", "boundary"), rate)
+    if len(timelines) >= _FEWEST_FOR_GROUPS:
+        add_small_groups(timelines, criteria.of_kind("loss", "boundary"), _FALSE_ALARM_RATE)
     complete_groups(timelines)
+    align_timings(timelines)
 
-    # The lists of transitions are shared, so what is added to one timeline is added to the other.
-    noisy = [Timeline(series, each.transitions) for series, each in zip(with_shared_noise, timelines, strict=True)]
-    found_levels = {client: timeline.levels() for client, timeline in zip(adjusted, noisy, strict=True)}
-    pooled = pool_summaries(list(_less(adjusted, found_levels).values()))
-    (pooled_series,) = series_of({0: pooled}, {0: pool_summaries(list(residuals.values())) if levels else pooled})
-    add_pooled(noisy, Timeline(pooled_series, find_transitions(pooled_series)))
-    align_timings(noisy)
-    return dict(zip(adjusted, noisy, strict=True))
+    residuals = _less(adjusted, _levels(adjusted, timelines))
+    pooled = {0: pool_summaries(list(residuals.values()))}
+    (of_all,) = _confirmed(pooled, pooled, criteria)
+    if of_all.transitions:
+        # What all clients do at once shows only in series from which the shared part has not been taken.
+        whole = _series(adjusted, residuals, criteria, may_change=True)
+        timelines = [Timeline(series, each.transitions) for series, each in zip(whole, timelines, strict=True)]
+        add_pooled(timelines, of_all)
+    return dict(zip(adjusted, timelines, strict=True))
+
+
+def _levels(clients: ByClient, timelines: Sequence[Timeline]) -> dict[int, Floats]:
+    return {client: timeline.levels() for client, timeline in zip(clients, timelines, strict=True)}
+
+
+def _series(clients: ByClient, quiet: ByClient, criteria: Criteria, may_change: bool) -> list[TermSeries]:
+    """Return the clients' series, with the noise of the same cells less their known changes."""
+    noises = estimate_noise(list(quiet.values()), may_change)
+    rate = _FALSE_ALARM_RATE / len(clients)
+    return [TermSeries(cells, noise, criteria, rate) for cells, noise in zip(clients.values(), noises, strict=True)]
+
+
+def _proposed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
+    """Return each client's transitions, given noise from which all that may be a change is trimmed."""
+    return [Timeline(series, find_transitions(series)) for series in _series(clients, quiet, criteria, may_change=True)]
+
+
+def _confirmed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
+    """Return those of the proposed transitions that also stand out from all that they leave unexplained."""
+    proposed = _proposed(clients, quiet, criteria)
+    if max(len(each.series) for each in proposed) < LONG_SERIES:
+        return proposed
+    rest = {
+        client: centred(cells, each.series.means - each.levels())
+        for (client, cells), each in zip(clients.items(), proposed, strict=True)
+    }
+    all_series = _series(clients, rest, criteria, may_change=False)
+    timelines = [Timeline(series, each.transitions) for series, each in zip(all_series, proposed, strict=True)]
+    for timeline in timelines:
+        timeline.prune()
+    return timelines

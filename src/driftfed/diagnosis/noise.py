@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from driftfed._support.arrays import Floats
-from driftfed.diagnosis.numerics import cumulative
+from driftfed.diagnosis.numerics import TINY, cumulative
 from driftfed.diagnosis.summaries import CellSummaries
 
 _ROBUST_QUANTILE = 0.4  # A scale taken from this quantile holds even if half of the differences span a change.
@@ -25,6 +25,8 @@ _LEAST_VARIANCE = 1e-3  # of one row, as a share of the term's whole variance
 _STEEPEST = 1.5  # The inflation grows at most as this power of the width.
 _SURELY_INFLATED = 1.5
 _CAUTION = 12.0  # An inflation that few windows have measured is raised by this over their number.
+_HEAVY_TAILS = 0.5  # A variance is raised by this times the excess kurtosis, since such terms have bursts.
+_LARGEST_KURTOSIS = 6.0
 _MOST_SQUARES = 20_000  # of one term, in the estimate for all clients
 
 
@@ -35,22 +37,30 @@ class Noise(NamedTuple):
     inflation: Floats  # of the variance of a mean of 1, 2, 4 and so on cells, with a row for each
 
 
-def estimate_noise(clients: Sequence[CellSummaries]) -> list[Noise]:
-    """Return each client's noise. It is never less than sampling gives, or than the clients have on the whole."""
+def estimate_noise(clients: Sequence[CellSummaries], may_change: bool) -> list[Noise]:
+    """Return each client's noise. It is never less than sampling gives, or than the clients have on the whole.
+
+    Large differences are trimmed if the cells ``may_change``. Otherwise they are noise, and the heavy tail counts.
+    """
+    mean = _trimmed_mean if may_change else _plain_mean
     units = [_unit_variance(cells) for cells in clients]
     longest = max(len(cells.steps) for cells in clients)
     usual_length = int(np.median([len(cells.steps) for cells in clients]))
     measured = []
+    kurtoses = []
     for doublings in range(max(usual_length // _WINDOWS, 1).bit_length()):
         width = 2**doublings
         squares = [_squared_differences(cells, width) / unit for cells, unit in zip(clients, units, strict=True)]
         of_all = np.concatenate(squares)
-        common = _trimmed_mean(of_all[:: len(of_all) // _MOST_SQUARES + 1], 1.0)
+        common = mean(of_all[:: len(of_all) // _MOST_SQUARES + 1], 1.0)
         windows = np.array([max(len(cells.steps) / width - 1, 0) for cells in clients])[:, None]
-        own = np.array([_trimmed_mean(each, common) for each in squares])
+        own = np.array([mean(each, common) for each in squares])
         measured.append((windows * own + _PRIOR_WINDOWS * common) / (windows + _PRIOR_WINDOWS))
+        kurtoses.append(_excess_kurtosis(np.concatenate([each / scale for each, scale in zip(squares, own, strict=True)])))
     inflation = _extrapolated(np.maximum.accumulate(measured), longest.bit_length() + 1)
 
+    if not may_change:
+        inflation *= 1 + _HEAVY_TAILS * _persisting(kurtoses, inflation.mean(axis=1))[:, None]
     windows = usual_length / 2.0 ** np.arange(len(inflation)) * np.sqrt(len(clients))
     inflation *= 1 + (1 - _SURELY_INFLATED / inflation).clip(0) * _CAUTION / windows[:, None, None]
     return [Noise(unit, inflation[:, client]) for client, unit in enumerate(units)]
@@ -87,6 +97,27 @@ def _squared_differences(cells: CellSummaries, width: int) -> Floats:
     rows[rows < 0.5] = np.nan
     means = np.diff(cumulative(cells.means * cells.weights)[edges], axis=0) / rows
     return (means[1] - means[0]) ** 2 / (1 / rows).sum(axis=0)
+
+
+def _excess_kurtosis(squares: Floats) -> Floats:
+    """Return that of each column of values with these squares, less two standard errors, within bounds."""
+    counts = (~np.isnan(squares)).sum(axis=0).clip(1)
+    kurtosis = counts * np.nansum(squares**2, axis=0) / np.nansum(squares, axis=0).clip(TINY) ** 2
+    return (kurtosis - 3 - 2 * np.sqrt(24 / counts)).clip(0, _LARGEST_KURTOSIS)
+
+
+def _persisting(kurtoses: Sequence[Floats], inflation: Floats) -> Floats:
+    """Return the excess kurtosis at every width. Averaging halves it only as far as it halves the variance."""
+    found = [kurtoses[0]]
+    for doublings in range(1, len(inflation)):
+        carried = found[-1] * (inflation[doublings] / inflation[doublings - 1] / 2).clip(max=1)
+        found.append(np.maximum(carried, kurtoses[doublings] if doublings < len(kurtoses) else 0))
+    return np.array(found)
+
+
+def _plain_mean(squares: Floats, least: Floats | float) -> Floats:
+    """Return each column's mean without its NaNs, and at least ``least``."""
+    return np.maximum(np.nansum(squares, axis=0) / (~np.isnan(squares)).sum(axis=0).clip(1), least)
 
 
 def _trimmed_mean(squares: Floats, least: Floats | float) -> Floats:

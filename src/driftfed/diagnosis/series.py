@@ -15,12 +15,14 @@ from driftfed.diagnosis.summaries import CellRange, CellSummaries
 
 LONG_SERIES = 40  # From this many cells on, one or two odd cells are outliers, and no concept.
 CLEAR_MOVE = 3.0  # the z from which a term takes part in a change that has been found
+STILL_SIGNIFICANT = 0.92  # A point that has been moved to its best place may fall a little short of where it was found.
 
 _MEDIAN_CELLS = 5
 _OUTLIER_DEVIATIONS = 3
 _LARGEST_LOCAL_SQUARE = 30.0
 _PRIOR_DIFFERENCES = 3.0  # A window's own noise is drawn toward the client's, as if by so many differences.
 _PERMUTATION_SHARE = 0.6
+_LONG_TRANSITION = 8  # cells
 _NEARLY_BEST = 0.8
 _LEADING_SHARE = 0.4  # of the largest z
 
@@ -87,6 +89,7 @@ class TermSeries:
         self.weights = cells.weights
         self.critical_values = criteria.critical_values(false_alarm_rate, len(self)).astype(np.float32)
         self.least_moves = (criteria.least_moves * cells.deviations).astype(np.float32)
+        self._is_linear = criteria.of_kind("label", "input", "mean", "product", "slope")
         self._variances = (noise.inflation * noise.unit).astype(np.float32)
         cell_variances = self._variances[0] / cells.weights.clip(TINY)
         self.means = _without_outliers(cells, cell_variances) if len(self) >= LONG_SERIES else cells.means
@@ -164,6 +167,10 @@ class TermSeries:
         """
         move = self.move(*windows)
         terms = self.leading_terms(move)
+        # Other terms may show a change sooner, but only linear ones go on moving for as long as it does.
+        linear_move = move._replace(value=move.value * self._is_linear)
+        if windows.between.length >= _LONG_TRANSITION and np.abs(linear_move.z).max() > 2 * CLEAR_MOVE:
+            terms = self.leading_terms(linear_move)
         cells = slice(windows.start, windows.end)
         weighted = self.weights[cells, terms] * (move.value / self._variances[0])[terms]
         precisions = (weighted @ move.value[terms]).clip(TINY)

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftfed._support.arrays import Floats
 from driftfed.diagnosis.numerics import evenly_spaced
-from driftfed.diagnosis.series import CLEAR_MOVE, TermSeries, Windows
+from driftfed.diagnosis.series import CLEAR_MOVE, STILL_SIGNIFICANT, TermSeries, Windows
 from driftfed.diagnosis.timing import (
     CLEARLY_BETTER_FIT,
     SeriesWindows,
@@ -19,6 +19,7 @@ from driftfed.diagnosis.timing import (
 )
 
 _TIMING_TOLERANCE = 2  # Transitions that are at most so many steps apart may be the same one.
+_SLOW_TOLERANCE = 3  # So may those that are less far apart than a slow one's duration over this.
 _MOST_CLIENTS_FOR_TIMING = 50  # bounds the cost of fitting one common timing
 
 
@@ -49,6 +50,14 @@ class Timeline(NamedTuple):
         self.transitions.append(transition)
         self.transitions.sort()
 
+    def prune(self) -> None:
+        """Remove the weakest transition until all that are left are significant."""
+        while self.transitions:
+            strengths = [self.series.focus(windows)[1] for windows in self.windows()]
+            if min(strengths) > STILL_SIGNIFICANT:
+                return
+            del self.transitions[strengths.index(min(strengths))]
+
     def levels(self) -> Floats:
         """Return what the transitions add to each cell, in the terms that they clearly move."""
         levels = np.zeros_like(self.series.means)
@@ -61,7 +70,8 @@ class Timeline(NamedTuple):
 
 def overlap(first: Transition, second: Transition) -> bool:
     """Say whether two transitions are near enough in time to be the same one."""
-    return first.step <= second.last + _TIMING_TOLERANCE and second.step <= first.last + _TIMING_TOLERANCE
+    tolerance = max(_TIMING_TOLERANCE, first.duration // _SLOW_TOLERANCE, second.duration // _SLOW_TOLERANCE)
+    return first.step <= second.last + tolerance and second.step <= first.last + tolerance
 
 
 class Member(NamedTuple):

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Floats, Ints, bounds_of
+from driftfed._support.arrays import Flags, Floats, Ints, bounds_of
 from driftfed.diagnosis.clients.basis import Basis
 from driftfed.diagnosis.clients.samples import ClientSamples
 from driftfed.diagnosis.numerics import TINY
 
 _CONTRASTS_BY_COLUMN = 2  # More would give a table with many classes too many terms.
+_RARE_SHARE = 0.15
 _LEAST_PROBABILITY = 0.03
 _LEAST_ERROR = 0.2  # times the mean error; it keeps the logarithm finite
 _MARGINS = np.linspace(-0.6, 0.6, 9, dtype=np.float32)  # the centres of the bands along the boundary
@@ -61,7 +62,7 @@ def term_list(basis: Basis) -> list[Term]:
         *(Term("loss", position) for position in range(2)),
         *[Term("boundary")] * (contrasts + 1 + (len(_MARGINS) if basis.has_classes else 0)),
         *[Term("product")] * (contrasts * inputs),
-        *(Term("slope", column) for column in watched * min(contrasts, _CONTRASTS_BY_COLUMN)),
+        *(Term("slope", column) for column in basis.watched[_has_slope(basis)].tolist() * min(contrasts, _CONTRASTS_BY_COLUMN)),
     ]
 
 
@@ -100,7 +101,7 @@ def cell_sums(basis: Basis, samples: ClientSamples) -> dict[str, Floats]:
         *(_class_terms(targets, predictions) if basis.has_classes else _number_terms(targets, predictions)),
         residuals,
         *_products(residuals, inputs - inputs.mean(axis=0)),
-        *_products(residuals[:, :_CONTRASTS_BY_COLUMN], centred),
+        *_products(residuals[:, :_CONTRASTS_BY_COLUMN], centred[:, _has_slope(basis)]),
     ]
     counts, sums, squares = np.concatenate([_sums_of(part, samples.sizes) for part in parts], axis=2)
     contrasts = targets @ basis.contrasts
@@ -113,6 +114,11 @@ def cell_sums(basis: Basis, samples: ClientSamples) -> dict[str, Floats]:
         "squares": squares,
         "concept_sums": np.hstack([_by_cell(part, samples.sizes) for part in concept_parts]),
     }
+
+
+def _has_slope(basis: Basis) -> Flags:
+    """Flag the watched columns other than rare names, whose few rows would make a slope erratic."""
+    return (~basis.is_binary | (np.abs(basis.centres - 0.5) < 0.5 - _RARE_SHARE))[basis.watched]
 
 
 def _outputs_and_input_terms(basis: Basis, inputs: Floats) -> tuple[Floats, Floats]:
