@@ -48,7 +48,7 @@ def air(data: Path, label: pl.Expr, is_number: bool) -> Case:
 
 def bikes(data: Path, label: pl.Expr, is_number: bool) -> Case:
     columns = ("yr", "hr", "holiday", "workingday", "weathersit", "temp", "hum", "windspeed")
-    rows = read_csv(data / TABLES["bikes"].path)
+    rows = read_csv(data / TABLES["bikes"].path).drop_nulls()
     rows = rows.select(*columns, client=pl.col("instant") % 5, date=pl.col("dteday").str.to_date(), label=label)
     return Case(rows, "1w", is_number)
 

@@ -18,6 +18,7 @@ _LEAST_MOVES = {
     "input": 0.2,
     "mean": 0.25,
     "spread": 0.3,
+    "stuck": 0.5,
     "missing": np.inf,
     "loss": 0.05,
     "boundary": 0.04,

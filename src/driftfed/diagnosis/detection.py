@@ -11,8 +11,9 @@ from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.cycles import calendar_periods, find_period
 from driftfed.diagnosis.noise import estimate_noise
 from driftfed.diagnosis.pooling import add_pooled, add_small_groups, centred, complete_groups, pool_summaries
-from driftfed.diagnosis.seasons import Cycle, Seasons, fit_seasons, without_levels
+from driftfed.diagnosis.seasons import Cycle, Seasons, fit_seasons
 from driftfed.diagnosis.series import LONG_SERIES, TermSeries
+from driftfed.diagnosis.shapes import best_steps, level_basis, residuals_of
 from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.diagnosis.timelines import Timeline, align_timings
 from driftfed.diagnosis.timing import Transition
@@ -74,7 +75,7 @@ def _further_cycle(
     adjusted: ByClient, transitions: Mapping[int, Sequence[Transition]], known: Sequence[Cycle], steps: int
 ) -> Cycle | None:
     """Return a cycle that neither the known ones nor the changes explain, if there is one."""
-    rest = [centred(cells, without_levels(cells, cells.means, transitions[client])) for client, cells in adjusted.items()]
+    rest = [centred(cells, residuals_of(cells.means, level_basis(cells.steps, transitions[client]))) for client, cells in adjusted.items()]
     period = find_period(rest, steps)
     # A season whose strength varies leaves power beside its own frequency.
     if period is None or any(abs(steps / period - steps / cycle.period) < 1.5 for cycle in known):
@@ -124,6 +125,8 @@ def _series(clients: ByClient, quiet: ByClient, criteria: Criteria, may_change: 
 
 def _proposed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
     """Return each client's transitions, given noise from which all that may be a change is trimmed."""
+    steps = {client: best_steps(cells.steps, cells.means, level_basis(cells.steps, ())) for client, cells in quiet.items()}
+    quiet = _less(quiet, steps)
     return [Timeline(series, find_transitions(series)) for series in _series(clients, quiet, criteria, may_change=True)]
 
 

@@ -24,6 +24,8 @@ _LEAST_DEGREES = 20  # of freedom within the cells, for the sampling variance to
 _LEAST_VARIANCE = 1e-3  # of one row, as a share of the term's whole variance
 _STEEPEST = 1.5  # The inflation grows at most as this power of the width.
 _SURELY_INFLATED = 1.5
+_WIDTHS_TO_TELL = 3
+_DOUBT = 0.2
 _CAUTION = 12.0  # An inflation that few windows have measured is raised by this over their number.
 _HEAVY_TAILS = 0.5  # A variance is raised by this times the excess kurtosis, since such terms have bursts.
 _LARGEST_KURTOSIS = 6.0
@@ -57,12 +59,13 @@ def estimate_noise(clients: Sequence[CellSummaries], may_change: bool) -> list[N
         own = np.array([mean(each, common) for each in squares])
         measured.append((windows * own + _PRIOR_WINDOWS * common) / (windows + _PRIOR_WINDOWS))
         kurtoses.append(_excess_kurtosis(np.concatenate([each / scale for each, scale in zip(squares, own, strict=True)])))
-    inflation = _extrapolated(np.maximum.accumulate(measured), longest.bit_length() + 1)
+    wandering = _wandering(np.array(measured))
+    inflation = _extrapolated(np.maximum.accumulate(measured), wandering, longest.bit_length() + 1)
 
     if not may_change:
         inflation *= 1 + _HEAVY_TAILS * _persisting(kurtoses, inflation.mean(axis=1))[:, None]
     windows = usual_length / 2.0 ** np.arange(len(inflation)) * np.sqrt(len(clients))
-    inflation *= 1 + (1 - _SURELY_INFLATED / inflation).clip(0) * _CAUTION / windows[:, None, None]
+    inflation *= 1 + wandering * _CAUTION / windows[:, None, None]
     return [Noise(unit, inflation[:, client]) for client, unit in enumerate(units)]
 
 
@@ -134,7 +137,15 @@ def _trimmed_mean(squares: Floats, least: Floats | float) -> Floats:
     return scale
 
 
-def _extrapolated(inflation: Floats, widths: int) -> Floats:
+def _wandering(inflation: Floats) -> Floats:
+    """Return how surely each term wanders, from 0 to 1. With few widths, dependent rows are taken as a sign of it."""
+    is_inflated = (1 - _SURELY_INFLATED / inflation.max(axis=0)).clip(0)
+    if len(inflation) < _WIDTHS_TO_TELL:
+        return is_inflated
+    return np.maximum(1 - _SURELY_INFLATED * inflation[0] / inflation[-2:].mean(axis=0), _DOUBT * is_inflated)
+
+
+def _extrapolated(inflation: Floats, wandering: Floats, widths: int) -> Floats:
     """Continue the inflation to wider windows, as the power of the width that it has followed lately."""
     doublings = min(len(inflation) - 1, 2)
     last = inflation[-1]
@@ -142,6 +153,6 @@ def _extrapolated(inflation: Floats, widths: int) -> Floats:
         power = np.log2(last / inflation[-1 - doublings]) / doublings
     else:
         power = np.full_like(last, 1.0)
-    power = power.clip(0, _STEEPEST) * (1 - _SURELY_INFLATED / last).clip(0)
+    power = power.clip(0, _STEEPEST) * wandering
     further = [last * 2 ** (power * step) for step in range(1, widths - len(inflation) + 1)]
     return np.array([*inflation, *further])

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Floats, Ints
 from driftfed.diagnosis.numerics import TINY
-from driftfed.diagnosis.summaries import CellSummaries, weighted_mean
-from driftfed.diagnosis.timing import Transition, ramps
+from driftfed.diagnosis.shapes import best_steps, level_basis, residuals_of, trends
+from driftfed.diagnosis.summaries import CellSummaries
+from driftfed.diagnosis.timing import Transition
 
 _LEAST_CYCLES = 1.5  # of a client's own. One with fewer has the others' mean season.
 _BACKGROUND_FACTOR = 2.0  # A harmonic is kept from so many times the power around it.
@@ -20,8 +21,6 @@ _MEAN_OF_GEOMETRIC = np.pi / 4  # for two independent ordinates of a periodogram
 _RIDGE = 0.02  # times what a harmonic's own cells weigh
 _REFILLS = 3  # of the cells that lack a term, with their fitted values
 _LASTING = 0.2  # of the longest period. A shorter concept may be a part of the season.
-_FEWEST_CELLS_FOR_TREND = 16
-_LEAST_TREND_SHARE = 0.3  # of the variance that is left
 
 
 class Cycle(NamedTuple):
@@ -52,10 +51,6 @@ def fit_seasons(
     """Return each client's seasons and trends, given its changes."""
     frequencies, owners = _frequencies(cycles)
     periods = np.array([cycle.period for cycle in cycles])[owners]
-    nuisance = {
-        client: _nuisance(cells.steps, _lasting(transitions.get(client, ()), periods.max(initial=0)))
-        for client, cells in clients.items()
-    }
     terms = len(next(iter(clients.values())).centres)
     weights = np.zeros((len(clients), 2, len(frequencies), terms))
     is_fitted = np.array([np.ptp(cells.steps) + 1 >= _LEAST_CYCLES * periods for cells in clients.values()])
@@ -64,7 +59,8 @@ def fit_seasons(
     if len(frequencies):
         for place, (client, cells) in enumerate(clients.items()):
             own = is_fitted[place]
-            weights[place][:, own], rest, values = _harmonics(cells, frequencies[own], nuisance[client])
+            lasting = _lasting(transitions.get(client, ()), periods.max())
+            weights[place][:, own], rest, values = _harmonics(cells, frequencies[own], lasting)
             power[own] += np.square(weights[place][:, own]).sum(axis=0) / 2
             background[own] += _background(cells, rest, frequencies[own], periods[own])
             variance += values.var(axis=0) * own.any()
@@ -76,21 +72,14 @@ def fit_seasons(
     expected = {}
     for (client, cells), own_weights in zip(clients.items(), weights, strict=True):
         season = (_waves(cells.steps, frequencies) @ (own_weights * gains).reshape(-1, terms)).astype(np.float32)
-        all_changes = _nuisance(cells.steps, transitions.get(client, ()))
-        expected[client] = Expected(season, _trend(cells, cells.means - season, all_changes))
+        rest = (cells.means - season) * (cells.weights > 0)
+        expected[client] = Expected(season, trends(cells.steps, rest, transitions.get(client, ())))
     of_cycle = [owners == position for position in range(len(cycles))]
     return Seasons(
         expected,
         shares=np.array([(power * gains)[own].sum(axis=0) / variance for own in of_cycle]),
         prominence=np.array([(prominence * power)[own].sum(axis=0) / power[own].sum(axis=0).clip(TINY) for own in of_cycle]),
     )
-
-
-def without_levels(cells: CellSummaries, values: Floats, transitions: Sequence[Transition]) -> Floats:
-    """Return the values less their least-squares fit by a constant and these transitions."""
-    nuisance = _nuisance(cells.steps, transitions)
-    values = values * (cells.weights > 0)
-    return values - nuisance @ (nuisance.T @ values)
 
 
 def _frequencies(cycles: Sequence[Cycle]) -> tuple[Floats, Ints]:
@@ -118,24 +107,24 @@ def _lasting(transitions: Sequence[Transition], period: float) -> list[Transitio
     return lasting
 
 
-def _nuisance(steps: Ints, transitions: Sequence[Transition]) -> Floats:
-    """Return orthonormal columns that span a constant and these transitions."""
-    return np.linalg.qr(np.column_stack([np.ones(len(steps)), *ramps(steps, np.reshape(transitions, (-1, 2)))])).Q
+def _harmonics(cells: CellSummaries, frequencies: Floats, transitions: Sequence[Transition]) -> tuple[Floats, Floats, Floats]:
+    """Return the weights of the cosines and of the sines, the residuals, and the values less their levels.
 
-
-def _harmonics(cells: CellSummaries, frequencies: Floats, nuisance: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the weights of the cosines and of the sines, the residuals, and the values less the levels and a line."""
-    nuisance = np.linalg.qr(np.column_stack([nuisance, cells.steps])).Q
-    waves = _waves(cells.steps, frequencies)
-    waves -= nuisance @ (nuisance.T @ waves)
+    Those levels are a line, the transitions, and each term's best step, which may be a change that is not known yet.
+    """
+    steps = cells.steps
+    waves = _waves(steps, frequencies)
+    means = cells.means - best_steps(steps, cells.means, level_basis(steps, transitions, steps, waves))
+    levels = level_basis(steps, transitions, steps)
+    waves = residuals_of(waves, levels)
     solver = np.linalg.solve(waves.T @ waves + _RIDGE * len(waves) / 2 * np.eye(waves.shape[1]), waves.T)
     is_present = cells.weights > 0
-    filled = cells.means
+    filled = means
     for _ in range(1 if is_present.all() else _REFILLS):
-        values = filled - nuisance @ (nuisance.T @ filled)
+        values = residuals_of(filled, levels)
         weights = solver @ values * (1 + _RIDGE)
         residuals = values - waves @ weights
-        filled = np.where(is_present, cells.means, filled - residuals)
+        filled = np.where(is_present, means, filled - residuals)
     return weights.reshape(2, len(frequencies), filled.shape[1]), residuals, values
 
 
@@ -148,20 +137,3 @@ def _background(cells: CellSummaries, residuals: Floats, frequencies: Floats, pe
     return np.sqrt(sides[0] * sides[1]) / _MEAN_OF_GEOMETRIC
 
 
-def _trend(cells: CellSummaries, values: Floats, nuisance: Floats) -> Floats:
-    """Return a line for each term that one fits well, and better than any further abrupt or slow change does."""
-    steps = cells.steps
-    if len(steps) < _FEWEST_CELLS_FOR_TREND:
-        return np.zeros_like(values)
-    marks = np.linspace(steps[0], steps[-1], 25)
-    timings = [(marks[i], marks[i + width]) for width in (0, 6, 12) for i in range(1, len(marks) - width - 1)]
-    line = steps - steps.mean()
-    shapes = np.vstack([line, ramps(steps, np.array(timings))])
-    shapes -= shapes @ nuisance @ nuisance.T
-    values = (values - weighted_mean(values, cells.weights)) * (cells.weights > 0)
-    values = values - nuisance @ (nuisance.T @ values)
-    squares = np.square(shapes).sum(axis=1, keepdims=True).clip(1e-6)
-    slopes = shapes @ values / squares
-    explained = slopes**2 * squares
-    is_large: Flags = explained[0] > _LEAST_TREND_SHARE * np.square(values).sum(axis=0)
-    return np.outer(line, slopes[0] * (is_large & (explained.argmax(axis=0) == 0))).astype(np.float32)

@@ -21,7 +21,8 @@ _LEAST_PROBABILITY = 0.03
 _LEAST_ERROR = 0.2  # times the mean error; it keeps the logarithm finite
 _MARGINS = np.linspace(-0.6, 0.6, 9, dtype=np.float32)  # the centres of the bands along the boundary
 _BAND_WIDTH = 0.3
-_ROWS_FOR_OWN_SPREAD = 5  # in a usual cell. With fewer, a spread is about the client's mean, and not the cell's.
+_ROWS_FOR_OWN_SPREAD = 5  # in a usual cell
+_NO_DISTANCE = 1e-5
 _BLOCK_ROWS = 20_000  # are expanded at once, which bounds the memory
 
 
@@ -39,6 +40,7 @@ TERM_FORMS = {
     "input": "virtual",  # a component or a Fourier feature
     "mean": "virtual",  # a column
     "spread": "virtual",  # its distance from its mean
+    "stuck": "virtual",  # whether it is the same throughout the cell
     "missing": "virtual",
     "loss": "real",  # the reference's error, and its log loss beyond what it expected
     "boundary": "real",  # the residual, in all and within bands of the margin between the two likeliest classes
@@ -58,8 +60,9 @@ def term_list(basis: Basis) -> list[Term]:
         *[Term("input")] * inputs,
         *(Term("mean", column) for column in watched),
         *(Term("spread", column) for column in watched if not basis.is_binary[column]),
+        *(Term("stuck", column) for column in watched if not basis.is_binary[column]),
         *(Term("missing", column) for column in watched if basis.has_gaps[column]),
-        *(Term("loss", position) for position in range(2)),
+        *(Term("loss", position) for position in range(2 if basis.has_classes else 3)),
         *[Term("boundary")] * (contrasts + 1 + (len(_MARGINS) if basis.has_classes else 0)),
         *[Term("product")] * (contrasts * inputs),
         *(Term("slope", column) for column in basis.watched[_has_slope(basis)].tolist() * min(contrasts, _CONTRASTS_BY_COLUMN)),
@@ -89,16 +92,17 @@ def cell_sums(basis: Basis, samples: ClientSamples) -> dict[str, Floats]:
     residuals = (targets - predictions) @ basis.contrasts
     columns = basis.standardised(samples.inputs)[:, basis.watched]
     centred = columns - _means(columns, np.array([len(columns)]))
-    is_binary = basis.is_binary[basis.watched]
+    distances = _distances(centred[:, ~basis.is_binary[basis.watched]], samples.sizes)
     parts = [
         targets[:, basis.shown_classes] if basis.has_classes else samples.levels[:, None],
         outputs @ basis.contrasts,
         np.abs(outputs).sum(axis=1, keepdims=True),
         inputs,
         columns,
-        _distances(centred[:, ~is_binary], samples.sizes),
+        distances,
+        _stuck(distances, samples.sizes),
         np.isnan(columns[:, basis.has_gaps[basis.watched]]),
-        *(_class_terms(targets, predictions) if basis.has_classes else _number_terms(targets, predictions)),
+        *(_class_terms(targets, predictions) if basis.has_classes else _number_terms(targets, predictions, samples.sizes)),
         residuals,
         *_products(residuals, inputs - inputs.mean(axis=0)),
         *_products(residuals[:, :_CONTRASTS_BY_COLUMN], centred[:, _has_slope(basis)]),
@@ -152,12 +156,20 @@ def _products(left: Floats, right: Floats) -> list[Floats]:
 
 
 def _distances(centred: Floats, sizes: Ints) -> Floats:
-    """Return how far each value lies from its cell's mean or, where cells are small, from its client's."""
+    """Return how far each value lies from its cell's mean or, where cells are small, from the value before."""
     if np.median(sizes) < _ROWS_FOR_OWN_SPREAD:
-        return np.abs(centred)
+        return np.abs(np.diff(centred, axis=0, prepend=np.float32("nan")))
     counts, sums, _ = _sums_of(centred, sizes)
     bessel = np.sqrt(counts / np.where(counts > 1, counts - 1, np.float32("nan")))
     return np.abs(centred - (sums / np.maximum(counts, 1)).repeat(sizes, axis=0)) * bessel.repeat(sizes, axis=0)
+
+
+def _stuck(distances: Floats, sizes: Ints) -> Floats:
+    """Return, in each cell's first row, whether a column does not vary there. It counts once for the cell."""
+    counts, sums, _ = _sums_of(distances, sizes)
+    stuck = np.full_like(distances, np.nan)
+    stuck[bounds_of(sizes)[:-1]] = np.where(counts > 0, sums < _NO_DISTANCE * counts, np.nan)
+    return stuck
 
 
 def _class_terms(targets: Floats, predictions: Floats) -> list[Floats]:
@@ -174,8 +186,10 @@ def _class_terms(targets: Floats, predictions: Floats) -> list[Floats]:
     return [1 - targets[rows, likeliest[:, :1]], surprise, residual * margin, residual * bands]
 
 
-def _number_terms(targets: Floats, predictions: Floats) -> list[Floats]:
-    """Return the error in multiples of the client's mean error, its logarithm, and the residual by the prediction."""
+def _number_terms(targets: Floats, predictions: Floats, sizes: Ints) -> list[Floats]:
+    """Return the relative error, its logarithm, that of the residual's spread, and the residual by the prediction."""
     residuals = targets - predictions
     errors = np.abs(residuals) / max(float(np.abs(residuals).mean()), TINY)
-    return [errors, np.log(errors + _LEAST_ERROR), residuals * predictions]
+    distances = _distances(residuals, sizes)
+    spreads = distances / max(float(np.nan_to_num(distances).mean()), TINY)
+    return [errors, np.log(errors + _LEAST_ERROR), np.log(spreads + _LEAST_ERROR), residuals * predictions]

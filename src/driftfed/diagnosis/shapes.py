@@ -1,0 +1,67 @@
+"""Least-squares fits of steps, ramps and lines to every term of a client at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftfed._support.arrays import Floats, Ints
+from driftfed.diagnosis.numerics import evenly_spaced
+from driftfed.diagnosis.timing import Transition, ramps
+
+_MOST_PLACES = 300  # at which a step is tried
+_FEWEST_CELLS_FOR_TREND = 16
+_LEAST_TREND_SHARE = 0.3  # of the variance that is left
+_RAMP_MARKS = 25  # evenly spaced places, between which ramps are tried
+_RAMP_WIDTHS = (3, 6, 12)  # in marks
+
+
+def level_basis(steps: Ints, transitions: Sequence[Transition], *others: Floats | Ints) -> Floats:
+    """Return orthonormal columns that span a constant, these transitions and any other columns."""
+    columns = np.column_stack([np.ones(len(steps)), *ramps(steps, np.reshape(transitions, (-1, 2))), *others])
+    vectors, lengths, _ = np.linalg.svd(columns / np.linalg.norm(columns, axis=0).clip(1), full_matrices=False)
+    return vectors[:, lengths > 1e-3]
+
+
+def residuals_of(values: Floats, basis: Floats) -> Floats:
+    """Return what some orthonormal columns leave of each column of values."""
+    return values - basis @ (basis.T @ values)
+
+
+def best_steps(steps: Ints, values: Floats, basis: Floats) -> Floats:
+    """Return, for each term, the one abrupt change that fits it best together with the basis."""
+    return _best_shapes(_abrupt_shapes(steps), values, basis)
+
+
+def trends(steps: Ints, values: Floats, transitions: Sequence[Transition]) -> Floats:
+    """Return a line for each term that has one: alone or with a step, it fits better than any one change does."""
+    if len(steps) < _FEWEST_CELLS_FOR_TREND:
+        return np.zeros_like(values)
+    basis = level_basis(steps, transitions)
+    with_line = level_basis(steps, transitions, steps)
+    marks = np.linspace(steps[0], steps[-1], _RAMP_MARKS)
+    timings = [(marks[i], marks[i + width]) for width in _RAMP_WIDTHS for i in range(1, len(marks) - width - 1)]
+    changes = np.hstack([_abrupt_shapes(steps), ramps(steps, np.array(timings)).T])
+    step = best_steps(steps, values, with_line)
+
+    def misfit(rest: Floats, fitted: Floats) -> Floats:
+        return np.square(residuals_of(rest, fitted)).sum(axis=0)
+
+    of_change = misfit(values - _best_shapes(changes, values, basis), basis)
+    fits_alone = misfit(values, with_line) < np.minimum(of_change, (1 - _LEAST_TREND_SHARE) * misfit(values, basis))
+    fits_with_step = misfit(values - step, with_line) < (1 - _LEAST_TREND_SHARE) * of_change
+    line = residuals_of(steps.astype(np.float64), basis)
+    slopes = line @ (values - step * fits_with_step) / max(line @ line, 1e-6)
+    return np.outer(steps - steps.mean(), slopes * (fits_alone | fits_with_step)).astype(np.float32)
+
+
+def _abrupt_shapes(steps: Ints) -> Floats:
+    return (steps[:, None] >= steps[1:][evenly_spaced(len(steps) - 1, _MOST_PLACES)]).astype(np.float32)
+
+
+def _best_shapes(shapes: Floats, values: Floats, basis: Floats) -> Floats:
+    """Return the multiple of one of these columns that fits each term best together with the basis."""
+    free = residuals_of(shapes.astype(np.float32), basis.astype(np.float32))
+    squares = np.square(free).sum(axis=0).clip(0.25)[:, None]
+    weights = free.T @ values.astype(np.float32) / squares
+    best = (weights**2 * squares).argmax(axis=0)
+    return shapes[:, best] * weights[best, np.arange(len(best))]
