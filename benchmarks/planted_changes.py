@@ -106,7 +106,9 @@ class FrozenModel:
     def error(self, rows: pl.DataFrame) -> float:
         """Return the error rate or the MAE."""
         predictions = self._model.predict(self._matrix(rows))
-        return float(np.abs((predictions if self._is_number else predictions.round()) - rows["label"].to_numpy()).mean())
+        return float(
+            np.abs((predictions if self._is_number else predictions.round()) - rows["label"].to_numpy()).mean()
+        )
 
     def _matrix(self, rows: pl.DataFrame) -> np.ndarray:
         return rows.select(self._columns).cast(self._names).select(pl.all().to_physical()).to_numpy()
@@ -120,8 +122,12 @@ def changed(rows: pl.DataFrame, case: Case, kind: str, column: str, rng: np.rand
     values = pl.col(column)
     is_drawn = pl.Series(rng.random(rows.height) < size)
     of_kind = {
-        "label noise": label * pl.Series(np.exp(rng.normal(0, size, rows.height))) if case.is_number else label ^ is_drawn,
-        "label bias": label * (1 + size) ** sign if case.is_number else pl.when(is_drawn).then(sign > 0).otherwise(label),
+        "label noise": label * pl.Series(np.exp(rng.normal(0, size, rows.height)))
+        if case.is_number
+        else label ^ is_drawn,
+        "label bias": label * (1 + size) ** sign
+        if case.is_number
+        else pl.when(is_drawn).then(sign > 0).otherwise(label),
         "shifted column": values + 3 * size * sign * values.std(),
         "stuck column": values * 0 + values.quantile(rng.random()),
         "scaled column": values * (1 + 2 * size) ** sign,
@@ -138,19 +144,25 @@ def trials(case: Case, wanted: int, rng: np.random.Generator) -> Iterator[dict[s
     """Yield what became of so many planted changes that cost enough."""
     rows = case.rows.with_columns(pl.col("client").cast(pl.String))
     case = case._replace(rows=rows)
-    starts = pl.date_range(*rows.select(pl.col("date").dt.truncate(case.step).min(), last=pl.max("date")).row(0), case.step, eager=True)
+    starts = pl.date_range(
+        *rows.select(pl.col("date").dt.truncate(case.step).min(), last=pl.max("date")).row(0), case.step, eager=True
+    )
     model = FrozenModel(case, starts[int(FROZEN_SHARE * len(starts))])
     untouched = changes_in(rows, case)
     everyone = rows["client"].unique().sort().to_list()
     for draw in range(MOST_DRAWS * wanted):
         step = int(rng.uniform(*CHANGE_SHARES) * len(starts))
-        clients = rng.choice(everyone, rng.choice([1, max(len(everyone) // 5, 2), len(everyone)]), replace=False).tolist()
+        clients = rng.choice(
+            everyone, rng.choice([1, max(len(everyone) // 5, 2), len(everyone)]), replace=False
+        ).tolist()
         is_touched = pl.col("client").is_in(clients) & (pl.col("date") >= starts[step])
         is_hit = pl.col("client").is_in(clients) & ((pl.col("step") - step).abs() <= TOLERANCE)
         kind = KINDS[draw % len(KINDS)]
         before = rows.filter(is_touched)
         after = changed(before, case, kind, str(rng.choice(model.leading_columns)), rng)
-        cost = model.error(after) / model.error(before) - 1 if case.is_number else model.error(after) - model.error(before)
+        cost = (
+            model.error(after) / model.error(before) - 1 if case.is_number else model.error(after) - model.error(before)
+        )
         if cost < (0.1 if case.is_number else 0.05) or untouched.filter(is_hit).height:
             continue
         found = changes_in(pl.concat([rows.filter(~is_touched), after], how="vertical_relaxed"), case)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from driftfed.diagnosis.clients.summaries import CellSummaries, summarise_cells
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
 
 from driftfed.diagnosis.clients.basis import Basis, TermGroups
 from driftfed.diagnosis.clients.samples import CellSamples
-from driftfed.diagnosis.clients.summaries import CellSummaries, summarise_cells
 from driftfed.diagnosis.noise import NoiseModel, estimate_score_noise
 from driftfed.diagnosis.series import ScoreSeries
 from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule

@@ -25,6 +25,7 @@ def diagnose(
     """Find where and when each client's data changed, and measure the ten features of its drift."""
     from driftfed.api.experiment import resolve
     from driftfed.cli.printing import describe_stream, stream_as_json
+    from driftfed.diagnosis.clients.asking import StreamClients
     from driftfed.diagnosis.examination import examine
     from driftfed.diagnosis.output import examination_as_json, write_folder
 
@@ -35,7 +36,7 @@ def diagnose(
     with contextlib.redirect_stdout(sys.stderr):
         stream, _ = resolve(sources, given)
         print(describe_stream(stream.schema))
-        examination = examine(stream)
+        examination = examine(StreamClients(stream))
 
     folder = folder or new_folder(f"{stream.schema.name}-diagnosis")
     run_command = shlex.join(["driftfed", "run", *sources, *_as_flags(given)])
@@ -76,13 +77,15 @@ def _as_flags(given: dict[str, Any]) -> list[str]:
 def _print_examination(examination: "Examination", run_command: str, folder: Path) -> None:
     """Print the findings in a few sentences, the ten features, and what to run next."""
     from driftfed.cli.printing import console, print_table, printable
+    from driftfed.diagnosis.advice import advice, next_command
     from driftfed.diagnosis.page import feature_table
-    from driftfed.diagnosis.wording import advice, next_command, sentences
+    from driftfed.diagnosis.wording import sentences
     from driftfed.report.page import PAGE
 
     for sentence in sentences(examination):
-        print(textwrap.fill(printable(sentence), min(console().width, _WIDEST_TEXT)))
-    print_table(feature_table(examination))
+        print(textwrap.fill(printable(sentence), min(console().width, _WIDEST_TEXT)), end="\n\n")
+    if (features := feature_table(examination)).rows:
+        print_table(features)
     print(f"{advice(examination).reason} Try:")
     print(printable(next_command(examination, run_command)))
     print(f"\nReport: {folder / PAGE}")

@@ -2,20 +2,23 @@
 
 `examination.examine` runs these stages in order:
 
-1. ``clients/`` reduces each cell to sums of three groups of terms, one for each form of drift: prior, virtual and
-   real. Nothing outside that package touches a sample. A number is first cut into three classes.
-2. ``noise.py`` estimates how much the cells' means vary when nothing changes, and ``series.py`` uses that to compare
-   any two ranges of a client's cells.
-3. ``change_points.py`` finds where a client's mean changes. ``transitions.py`` joins those points into abrupt or slow
-   transitions, whose first and last steps ``timing.py`` fits.
-4. ``pooling.py`` adds the transitions that show only in all clients' cells together, and aligns shared ones.
-5. ``forms.py`` judges each transition's form, speed and severity, by the tests in ``classifier_tests.py``.
-6. ``concepts.py`` clusters the segments between transitions, and ``changes.py`` describes each change.
-7. ``cycles.py`` looks for seasons, ``heterogeneity.py`` for lasting differences between clients, and ``measures.py``
-   computes the ten features of drift.
+1. ``fitting.py`` fits the maps from a sample to its *terms*, and ``clients/`` sums those over each cell. Nothing outside
+   that package touches a sample, so the clients may be in this process or at real sites.
+2. ``detection.py`` finds each client's transitions. It fits in turn:
 
-``result.py`` is the public front. ``wording.py``, ``page.py`` and ``output.py`` turn an examination into sentences,
-a page and files.
+   - what is expected: ``cycles.py``, ``seasons.py`` and ``shapes.py``;
+   - how much the cells vary when nothing changes: ``noise.py`` and ``common.py``;
+   - where one client's means move: ``series.py``, ``change_points.py``, ``transitions.py`` and ``timing.py``;
+   - what shows only at several clients together: ``timelines.py`` and ``pooling.py``.
+3. ``peers.py`` groups the clients that change alike. ``forms.py`` judges each group's change by its terms
+   (``evidence.py``) and by small models (``chosen_cells.py``, ``model_tests.py``).
+4. ``concepts.py`` clusters the segments between transitions, and ``changes.py`` describes each change.
+5. ``events.py`` joins the changes into events and ranks them, and ``traces.py`` follows the first few over time.
+6. ``patterns.py`` names the strong seasons and trends, ``heterogeneity.py`` the lasting differences between clients, and
+   ``measures.py`` the ten features of drift.
+
+``result.py`` is the public front. ``wording.py``, ``advice.py``, ``figures.py``, ``page.py`` and ``output.py`` turn an
+examination into sentences, a page and files.
 """
 
 from driftfed.diagnosis.result import Diagnosis, diagnose

@@ -38,6 +38,7 @@ class Detection(NamedTuple):
     timelines: dict[int, Timeline]
     cycles: list[Cycle]
     seasons: Seasons
+    adjusted: ByClient  # the cells less their seasons and trends
 
 
 def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection:
@@ -60,7 +61,7 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
         timelines = _search(_adjusted(summaries, seasons), levels, criteria, schema.steps)
         if all(timeline.transitions == transitions[client] for client, timeline in timelines.items()):
             break
-    return Detection(timelines, cycles, seasons)
+    return Detection(timelines, cycles, seasons, _adjusted(summaries, seasons))
 
 
 def _adjusted(summaries: ByClient, seasons: Seasons) -> dict[int, CellSummaries]:
@@ -75,7 +76,10 @@ def _further_cycle(
     adjusted: ByClient, transitions: Mapping[int, Sequence[Transition]], known: Sequence[Cycle], steps: int
 ) -> Cycle | None:
     """Return a cycle that neither the known ones nor the changes explain, if there is one."""
-    rest = [centred(cells, residuals_of(cells.means, level_basis(cells.steps, transitions[client]))) for client, cells in adjusted.items()]
+    rest = [
+        centred(cells, residuals_of(cells.means, level_basis(cells.steps, transitions[client])))
+        for client, cells in adjusted.items()
+    ]
     period = find_period(rest, steps)
     # A season whose strength varies leaves power beside its own frequency.
     if period is None or any(abs(steps / period - steps / cycle.period) < 1.5 for cycle in known):
@@ -125,7 +129,9 @@ def _series(clients: ByClient, quiet: ByClient, criteria: Criteria, may_change: 
 
 def _proposed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
     """Return each client's transitions, given noise from which all that may be a change is trimmed."""
-    steps = {client: best_steps(cells.steps, cells.means, level_basis(cells.steps, ())) for client, cells in quiet.items()}
+    steps = {
+        client: best_steps(cells.steps, cells.means, level_basis(cells.steps, ())) for client, cells in quiet.items()
+    }
     quiet = _less(quiet, steps)
     return [Timeline(series, find_transitions(series)) for series in _series(clients, quiet, criteria, may_change=True)]
 

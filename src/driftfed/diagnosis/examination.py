@@ -1,128 +1,125 @@
 """A whole diagnosis, stage by stage. The package's docstring lists the stages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from driftfed._support.arrays import Floats
-from driftfed.diagnosis.changes import DetectedChange, describe_change, measure_displacement
-from driftfed.diagnosis.clients.basis import Basis, TermGroups
-from driftfed.diagnosis.clients.folding import folded
-from driftfed.diagnosis.clients.levels import LevelStream
-from driftfed.diagnosis.clients.probes import Prober
-from driftfed.diagnosis.clients.samples import CellSamples
-from driftfed.diagnosis.clients.summaries import CellSummaries, pool_summaries, summarise_cells
+from driftfed.diagnosis.changes import DetectedChange, describe_changes
+from driftfed.diagnosis.chosen_cells import AFTER, BEFORE, choose_cells
+from driftfed.diagnosis.clients.asking import Clients
+from driftfed.diagnosis.clients.basis import Basis
+from driftfed.diagnosis.clients.columns import Columns
+from driftfed.diagnosis.clients.responder import PART
+from driftfed.diagnosis.clients.terms import term_list
 from driftfed.diagnosis.concepts import ConceptSegment, find_concepts
-from driftfed.diagnosis.cycles import find_cycle
-from driftfed.diagnosis.forms import FormJudgement, judge_form
+from driftfed.diagnosis.criteria import Criteria
+from driftfed.diagnosis.detection import Detection, detect
+from driftfed.diagnosis.events import Event, count_findings, find_events
+from driftfed.diagnosis.evidence import Evidence
+from driftfed.diagnosis.fitting import fit_basis
+from driftfed.diagnosis.forms import Judgement, judge
 from driftfed.diagnosis.heterogeneity import lasting_differences
 from driftfed.diagnosis.measures import DEFINITIONS, DriftFeatures, measure_features
-from driftfed.diagnosis.noise import NoiseModel, estimate_score_noise, estimate_term_variances
+from driftfed.diagnosis.model_tests import compare_models
+from driftfed.diagnosis.noise import concept_variances
+from driftfed.diagnosis.patterns import Patterns, find_patterns
 from driftfed.diagnosis.peers import peer_groups
-from driftfed.diagnosis.pooling import ClientTimeline, share_transitions
-from driftfed.diagnosis.series import ScoreSeries
+from driftfed.diagnosis.summaries import CellSummaries, ConceptGroups
 from driftfed.diagnosis.timing import Transition
-from driftfed.diagnosis.transitions import find_transitions
-from driftfed.streams.base import BaseStream
-from driftfed.streams.forecasts.forecast_stream import each_sample_once
+from driftfed.diagnosis.traces import Trace, Tracer
 from driftfed.streams.schema import Schema
 
-_FALSE_ALARM_RATE = 0.005  # the nominal chance of any false change; it is low since real scores have heavier tails
-# A client with less is too thin to judge. `wording.sentences` states both numbers.
-_LEAST_CELLS = 3  # estimating the noise takes a difference at lag two
-_LEAST_SAMPLES = 60
+# A client with less is too thin to judge.
+LEAST_CELLS = 3
+LEAST_ROWS = 20
+
+_LEAST_ROWS_FOR_MODELS = 200  # on each side of a change
+_MOST_MODEL_TESTS = 300  # Further changes are judged by their terms alone.
 
 
 @dataclass(frozen=True)
 class Examination:
-    """All that a diagnosis found. Clients and columns are positions in the schema."""
+    """All that a diagnosis found. Clients are positions in the schema."""
 
     schema: Schema
     thin_clients: list[int]  # those with too few samples to judge
     features: DriftFeatures
+    patterns: Patterns = field(default_factory=lambda: Patterns([], [], None))
     changes: list[DetectedChange] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)  # the most important first
+    traces: list[Trace] = field(default_factory=list)  # of the first events, which are the findings
     segments: list[ConceptSegment] = field(default_factory=list)
     lasting_differences: list[str] = field(default_factory=list)  # the forms in which clients differ for good
-    cycle: float | None = None  # its length in steps
+
+    @property
+    def cycle(self) -> float | None:
+        """The length in steps of the strongest cycle."""
+        return self.patterns.seasons[0].period if self.patterns.seasons else None
+
+    @property
+    def findings(self) -> list[tuple[Event, Trace]]:
+        return list(zip(self.events, self.traces, strict=False))
 
 
-def examine(stream: BaseStream) -> Examination:
-    """Find a stream's changes, judge each, and measure its drift."""
-    stream = each_sample_once(stream)
-    if stream.schema.target is not None:
-        stream = LevelStream(stream)
-    if stream.schema.sparse:
-        stream = folded(stream)
-    schema = stream.schema
-    samples = CellSamples(stream)
-    clients = range(len(schema.clients))
-    thin_clients = [client for client in clients if _is_thin(samples, client)]
-    if len(thin_clients) == len(clients):
+def examine(clients: Clients) -> Examination:
+    """Find the clients' changes, judge each, and measure their drift."""
+    schema = clients.schema
+    basis = fit_basis(clients)
+    summaries = {
+        client: CellSummaries.of(steps, sums)
+        for client, steps, sums in clients.cells(basis)
+        if len(steps) >= LEAST_CELLS and sums["sizes"].sum() >= LEAST_ROWS
+    }
+    thin_clients = [client for client in range(len(schema.clients)) if client not in summaries]
+    if not summaries:
         return Examination(schema, thin_clients, features=dict.fromkeys(DEFINITIONS))
 
-    basis = Basis(samples)
-    summaries = {client: summarise_cells(samples, basis, client) for client in clients if not _is_thin(samples, client)}
-    all_summaries = list(summaries.values())
-    term_variances = estimate_term_variances(all_summaries)
-
-    timelines = _find_timelines(summaries, basis.groups)
-    judgements = _judge_transitions(Prober(samples, basis), timelines, summaries, term_variances)
-    segments = find_concepts(timelines, summaries, term_variances)
+    criteria = Criteria.of(term_list(basis), is_forecast=schema.forecasting is not None)
+    detection = detect(summaries, criteria, schema)
+    patterns = find_patterns(detection, summaries, criteria)
+    variances = concept_variances(list(summaries.values()))
+    period = max((season.period for season in patterns.seasons), default=0)
+    judgements = dict(_judgements(clients, basis, criteria, detection, variances, period))
+    segments = find_concepts(detection.timelines, summaries, variances)
+    names = Columns.of(schema).names
     changes = []
-    for client, timeline in timelines.items():
+    for client, timeline in detection.timelines.items():
+        own = [judgements[client, transition] for transition in timeline.transitions]
         concepts = [segment.concept for segment in segments[client]]
-        for i, windows in enumerate(timeline.windows()):
-            judgement = judgements[client, timeline.transitions[i]]
-            move = measure_displacement(basis, summaries[client], windows, judgement.form, term_variances)
-            changes.append(describe_change(client, summaries[client], windows, judgement, concepts[: i + 2], move))
+        changes += describe_changes(client, timeline, own, concepts, summaries[client], basis, variances, names)
 
-    cycle = find_cycle(all_summaries, schema.steps)
+    events = find_events(changes, schema)
+    tracer = Tracer(schema, basis, criteria, summaries, detection.seasons)
     return Examination(
         schema,
         thin_clients,
-        features=measure_features(changes, len(summaries), schema.steps, cycle),
+        features=measure_features(changes, len(summaries), schema.steps, patterns),
+        patterns=patterns,
         changes=changes,
+        events=events,
+        traces=[tracer.trace(event) for event in events[: count_findings(events, schema)]],
         segments=[segment for history in segments.values() for segment in history],
-        lasting_differences=lasting_differences(all_summaries, basis.groups, term_variances, schema.steps),
-        cycle=cycle,
+        lasting_differences=lasting_differences(
+            list(summaries.values()), ConceptGroups.of(basis), variances, schema.steps
+        ),
     )
 
 
-def _is_thin(samples: CellSamples, client: int) -> bool:
-    bounds = samples.cell_bounds(client)
-    return bool(len(samples.cell_steps(client)) < _LEAST_CELLS or bounds[-1] - bounds[0] < _LEAST_SAMPLES)
-
-
-def _find_timelines(summaries: Mapping[int, CellSummaries], groups: TermGroups) -> dict[int, ClientTimeline]:
-    """Find each client's transitions, first alone and then with the help of the pooled cells.
-
-    Half of the false alarm rate goes to the pooled cells, and the clients share the other half.
-    """
-
-    def timeline_of(cells: CellSummaries, noise: NoiseModel, false_alarm_rate: float) -> ClientTimeline:
-        series = ScoreSeries(cells, noise, groups)
-        return ClientTimeline(series, find_transitions(series, false_alarm_rate))
-
-    pooled_rate = _FALSE_ALARM_RATE / 2
-    client_rate = pooled_rate / len(summaries)
-    client_noise = estimate_score_noise(list(summaries.values()), groups)
-    timelines = {client: timeline_of(cells, client_noise, client_rate) for client, cells in summaries.items()}
-    if len(summaries) > 1:
-        pooled_cells = pool_summaries(list(summaries.values()))
-        pooled_timeline = timeline_of(pooled_cells, estimate_score_noise([pooled_cells], groups), pooled_rate)
-        share_transitions(list(timelines.values()), pooled_timeline)
-    return timelines
-
-
-def _judge_transitions(
-    prober: Prober,
-    timelines: Mapping[int, ClientTimeline],
-    summaries: Mapping[int, CellSummaries],
-    term_variances: Floats,
-) -> dict[tuple[int, Transition], FormJudgement]:
-    """Return a judgement for each client and each of its transitions. Clients that change alike share one."""
-    judgements = {}
-    for transition, peers in peer_groups(timelines, summaries, term_variances):
-        judgement = judge_form(prober, peers)
+def _judgements(
+    clients: Clients, basis: Basis, criteria: Criteria, detection: Detection, variances: Floats, period: float
+) -> Iterator[tuple[tuple[int, Transition], Judgement]]:
+    """Yield each client and each of its transitions with a judgement. Clients that change alike share one."""
+    adjusted: Mapping[int, CellSummaries] = detection.adjusted
+    groups = sorted(peer_groups(detection.timelines, adjusted, variances), key=len, reverse=True)
+    for number, peers in enumerate(groups):
+        evidence = Evidence.of(peers, [adjusted[peer.client] for peer in peers], criteria)
+        cells, rows = choose_cells(peers, adjusted, period, clients.can_halve_cells)
+        has_all_folds = np.isin(range(2 * AFTER + 2), cells[:, PART]).all()
+        can_test = (
+            number < _MOST_MODEL_TESTS and has_all_folds and rows[[BEFORE, AFTER]].min() >= _LEAST_ROWS_FOR_MODELS
+        )
+        judgement = judge(evidence, compare_models(clients, basis, cells) if can_test else None, clients.schema)
         for peer in peers:
-            judgements[peer.client, transition] = judgement
-    return judgements
+            yield (peer.client, peer.transition), judgement

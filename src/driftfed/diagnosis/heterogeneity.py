@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed.diagnosis.clients.basis import FORMS, TermGroups
-from driftfed.diagnosis.clients.summaries import CellSummaries
+from driftfed.diagnosis.summaries import FORMS, CellSummaries, ConceptGroups
 
 _END_FRACTION = 10  # "early" and "late" are the first and the last tenth of a client's cells
 _SAMPLING_DEVIATIONS = 5  # the standard errors of sampling noise by which the statistic must exceed zero
@@ -24,7 +23,7 @@ class _Offsets(NamedTuple):
 
 
 def lasting_differences(
-    clients: Sequence[CellSummaries], groups: TermGroups, term_variances: Floats, steps: int
+    clients: Sequence[CellSummaries], groups: ConceptGroups, term_variances: Floats, steps: int
 ) -> list[str]:
     """Return the forms in which the same clients stand apart, in the same way, both early and late.
 
@@ -43,10 +42,10 @@ def lasting_differences(
 
 def _early_and_late_offsets(clients: Sequence[CellSummaries], steps: int) -> tuple[_Offsets, _Offsets]:
     """Return the clients' offsets over their first cells and over their last."""
-    step_sums = np.zeros((steps, clients[0].term_sums.shape[1]))
+    step_sums = np.zeros((steps, clients[0].concept_sums.shape[1]))
     step_sizes = np.zeros(steps)
     for client in clients:
-        step_sums[client.steps] += client.term_sums
+        step_sums[client.steps] += client.concept_sums
         step_sizes[client.steps] += client.sizes
 
     def offsets_over(ends: Sequence[slice]) -> _Offsets:
@@ -56,7 +55,7 @@ def _early_and_late_offsets(clients: Sequence[CellSummaries], steps: int) -> tup
             end_steps = client.steps[end]
             expected_sums = step_sums[end_steps] * (client.sizes[end] / step_sizes[end_steps])[:, None]
             count = client.sizes[end].sum()
-            means.append((client.term_sums[end] - expected_sums).sum(axis=0) / count)
+            means.append((client.concept_sums[end] - expected_sums).sum(axis=0) / count)
             counts.append(count)
         return _Offsets(np.array(means), np.array(counts))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from driftfed.diagnosis.changes import DetectedChange
 from driftfed.diagnosis.numerics import evenly_spaced
+from driftfed.diagnosis.patterns import Patterns
 
 DEFINITIONS = {
     "form": "The commonest form: real if the boundary moved, else prior if the class mix changed, else virtual.",
@@ -18,7 +19,7 @@ DEFINITIONS = {
     "frequency": "One over the mean interval between a client's changes or, if none has two, over the stream's length.",
     "predictability": "One minus the coefficient of variation of those intervals; 1 for a cycle.",
     "coverage": "The share of clients that ever change.",
-    "synchronism": "One minus the mean gap to another client's nearest change, over the gap that chance would give.",
+    "synchronism": "One minus the mean gap to another client's nearest change, over the gap that chance would give. If only the seasons move, how far the clients go through them in step.",
     "direction": "1 if clients that move along one line all go the same way, and 0 if half go the opposite way.",
     "correlation": "The mean cosine between the moves of two clients, their direction aside.",
 }
@@ -27,13 +28,14 @@ _MOST_CLIENTS_PAIRED = 40  # bounds the cost of comparing every pair
 _LEAST_CHANGES_FOR_PREDICTABILITY = 4  # at one client; fewer give too few intervals to judge their spread
 _LEAST_CORRELATION_FOR_DIRECTION = 0.25  # below it, the clients do not move along one line
 _LEEWAY_FRACTION = 5  # a slow change's start is hard to place, so a gap of a fifth of its duration is ignored
+_WIDEST_GAP = 2.5  # times the gap by chance, so that a few lone changes do not outweigh a shared one
 
 DriftFeatures = dict[str, str | float | None]
 _ChangesByClient = Sequence[Sequence[DetectedChange]]  # of the clients that have any, each in order of time
 _ChangePair = tuple[DetectedChange, DetectedChange]
 
 
-def measure_features(changes: Sequence[DetectedChange], clients: int, steps: int, cycle: float | None) -> DriftFeatures:
+def measure_features(changes: Sequence[DetectedChange], clients: int, steps: int, patterns: Patterns) -> DriftFeatures:
     """Return each feature of `DEFINITIONS`, or None where the data cannot tell. ``clients`` counts the judged ones."""
     by_client = _by_client(changes)
     intervals = [later.step - earlier.step for history in by_client for earlier, later in itertools.pairwise(history)]
@@ -51,9 +53,11 @@ def measure_features(changes: Sequence[DetectedChange], clients: int, steps: int
         features["predictability"] = max(1 - float(np.std(intervals) / np.mean(intervals)), 0.0)
     if len(by_client) > 1:
         features |= _features_across_clients(by_client, _gap_by_chance(changes, intervals, steps))
+    else:
+        features["synchronism"] = patterns.coherence
     # Repeated real changes also show as a cycle, but their own intervals and concepts say more.
     is_repeated_real_drift = bool(intervals) and all(change.form == "real" for change in changes)
-    if cycle and not is_repeated_real_drift:
+    if patterns.seasons and not is_repeated_real_drift:
         features["recurrence"] = 1.0
         features["predictability"] = 1.0
     return features
@@ -74,18 +78,18 @@ def _commonest(values: Iterable[str]) -> str:
 def _gap_by_chance(changes: Sequence[DetectedChange], intervals: Sequence[int], steps: int) -> float:
     """Return the mean gap to another client's nearest change if clients changed independently.
 
-    A uniform point lies a quarter of an interval from the nearest of regular changes. If each client changes once, two
+    A uniform point lies a quarter of an interval from the nearest of changes that are spread evenly. If each client changes once, two
     uniform points lie a third of their range apart, and that range is taken to start at the first change.
     """
-    if intervals:
-        return float(np.mean(intervals) / 4)
-    return (steps - min(change.step for change in changes)) / 3
+    span = steps - min(change.step for change in changes)
+    clients = len(changes) - len(intervals)
+    return span * clients / len(changes) / 4 if intervals else span / 3
 
 
 def _features_across_clients(by_client: _ChangesByClient, gap_by_chance: float) -> DriftFeatures:
     """Return synchronism and, where the clients' moves can be compared, correlation and direction."""
     pairs = list(_nearest_pairs(by_client[evenly_spaced(len(by_client), _MOST_CLIENTS_PAIRED)]))
-    mean_gap = float(np.mean([_gap(*pair) for pair in pairs]))
+    mean_gap = float(np.mean([min(_gap(*pair), _WIDEST_GAP * gap_by_chance) for pair in pairs]))
     features: DriftFeatures = {"synchronism": max(1 - mean_gap / gap_by_chance, 0.0)}
     cosines = [_cosine(*pair) for pair in pairs if _are_comparable(*pair)]
     if cosines:

@@ -58,7 +58,9 @@ def estimate_noise(clients: Sequence[CellSummaries], may_change: bool) -> list[N
         windows = np.array([max(len(cells.steps) / width - 1, 0) for cells in clients])[:, None]
         own = np.array([mean(each, common) for each in squares])
         measured.append((windows * own + _PRIOR_WINDOWS * common) / (windows + _PRIOR_WINDOWS))
-        kurtoses.append(_excess_kurtosis(np.concatenate([each / scale for each, scale in zip(squares, own, strict=True)])))
+        kurtoses.append(
+            _excess_kurtosis(np.concatenate([each / scale for each, scale in zip(squares, own, strict=True)]))
+        )
     wandering = _wandering(np.array(measured))
     inflation = _extrapolated(np.maximum.accumulate(measured), wandering, longest.bit_length() + 1)
 

@@ -9,7 +9,7 @@ import polars as pl
 from driftfed._support import files
 from driftfed._support.spreadsheets import as_csv
 from driftfed.diagnosis.examination import Examination
-from driftfed.diagnosis.wording import definitions, sentences
+from driftfed.diagnosis.wording import definitions, describe_event, sentences
 
 JSON_FILE = "diagnosis.json"
 
@@ -24,6 +24,23 @@ _CHANGE_COLUMNS = pl.Schema(
         "severity": pl.Float64(),
         "concept": pl.Int64(),
         "columns": pl.List(pl.String),
+        "cost": pl.Float64(),
+        "event": pl.Int64(),
+    }
+)
+_EVENT_COLUMNS = pl.Schema(
+    {
+        "event": pl.Int64(),
+        "step": pl.Int64(),
+        "when": pl.String(),
+        "last": pl.Int64(),
+        "until": pl.Int64(),
+        "clients": pl.List(pl.String),
+        "form": pl.String(),
+        "speed": pl.String(),
+        "severity": pl.Float64(),
+        "cost": pl.Float64(),
+        "columns": pl.List(pl.String),
     }
 )
 
@@ -31,6 +48,8 @@ _CHANGE_COLUMNS = pl.Schema(
 def change_table(examination: Examination) -> pl.DataFrame:
     """Return a row for each client and change, in order of time."""
     schema = examination.schema
+    events = enumerate(examination.events, 1)
+    numbered = [(change, number) for number, event in events for change in event.changes + event.returns]
     rows = [
         {
             "client": schema.clients[change.client],
@@ -41,17 +60,43 @@ def change_table(examination: Examination) -> pl.DataFrame:
             "speed": change.speed,
             "severity": change.severity,
             "concept": change.concept,
-            "columns": list(dict.fromkeys(schema.features[column] for column in change.columns)),
+            "columns": change.columns,
+            "cost": change.cost,
+            "event": number,
         }
-        for change in sorted(examination.changes, key=lambda change: (change.step, change.client))
+        for change, number in sorted(numbered, key=lambda each: (each[0].step, each[0].client))
     ]
     return pl.DataFrame(rows, _CHANGE_COLUMNS)
+
+
+def event_table(examination: Examination) -> pl.DataFrame:
+    """Return a row for each event, the most important first."""
+    schema = examination.schema
+    rows = [
+        {
+            "event": number,
+            "step": event.timing.step,
+            "when": schema.step_name(event.timing.step),
+            "last": event.timing.last,
+            "until": event.until,
+            "clients": event.client_names(schema),
+            "form": event.form,
+            "speed": event.speed,
+            "severity": event.severity,
+            "cost": event.cost,
+            "columns": event.columns,
+        }
+        for number, event in enumerate(examination.events, 1)
+    ]
+    return pl.DataFrame(rows, _EVENT_COLUMNS)
 
 
 def examination_as_json(examination: Examination) -> dict[str, Any]:
     """Return all findings as plain data, with clients and columns by name."""
     names = examination.schema.clients
     return {
+        "findings": [describe_event(*finding, examination.schema) for finding in examination.findings],
+        "events": event_table(examination).to_dicts(),
         "changes": change_table(examination).to_dicts(),
         "features": dict(examination.features),
         "definitions": definitions(examination.schema),
@@ -67,14 +112,15 @@ def examination_as_json(examination: Examination) -> dict[str, Any]:
     }
 
 
-def write_folder(examination: Examination, folder: Path, run_command: str) -> None:
-    """Write the JSON, the table of changes, the page and its figure. The page suggests ``run_command``."""
+def write_folder(examination: Examination, folder: Path, run_command: str | None) -> None:
+    """Write the JSON, the tables, the page and its figures. The page suggests ``run_command``."""
     from driftfed.diagnosis.page import page_files  # Matplotlib is slow to import
 
-    changes = change_table(examination).with_columns(pl.col("columns").list.join("; "))
+    joined_lists = pl.col(pl.List(pl.String)).list.join("; ")
     contents = {
         JSON_FILE: json.dumps(examination_as_json(examination), indent=1).encode(),
-        "tables/changes.csv": as_csv(changes),
+        "tables/changes.csv": as_csv(change_table(examination).with_columns(joined_lists)),
+        "tables/events.csv": as_csv(event_table(examination).with_columns(joined_lists)),
     }
     with files.locked(folder):
         files.write_together(folder, contents | page_files(examination, run_command))

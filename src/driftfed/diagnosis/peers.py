@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from driftfed._support.arrays import Flags, Floats
-from driftfed.diagnosis.clients.summaries import CellSummaries
-from driftfed.diagnosis.pooling import ClientTimeline
-from driftfed.diagnosis.series import ScoreSeries, Windows
+from driftfed.diagnosis.series import TermSeries, Windows
+from driftfed.diagnosis.summaries import CellSummaries
+from driftfed.diagnosis.timelines import Timeline
 from driftfed.diagnosis.timing import Transition
 
 _MOST_COMPARED = 1000  # clients are compared in pairs, so they are taken in batches of this size
@@ -21,31 +21,36 @@ class ClientTransition(NamedTuple):
     """One client's part in a transition."""
 
     client: int
-    series: ScoreSeries
+    timeline: Timeline
+    transition: Transition
     windows: Windows
+
+    @property
+    def series(self) -> TermSeries:
+        return self.timeline.series
 
 
 def peer_groups(
-    timelines: Mapping[int, ClientTimeline], summaries: Mapping[int, CellSummaries], term_variances: Floats
-) -> Iterator[tuple[Transition, list[ClientTransition]]]:
+    timelines: Mapping[int, Timeline], summaries: Mapping[int, CellSummaries], term_variances: Floats
+) -> Iterator[list[ClientTransition]]:
     """Yield each group of clients that make one transition alike. Every client's transition is in exactly one."""
     by_timing = defaultdict(list)
     for client, timeline in timelines.items():
         for transition, windows in zip(timeline.transitions, timeline.windows(), strict=True):
-            by_timing[transition].append(ClientTransition(client, timeline.series, windows))
-    for transition, members in by_timing.items():
+            by_timing[transition].append(ClientTransition(client, timeline, transition, windows))
+    for members in by_timing.values():
         for start in range(0, len(members), _MOST_COMPARED):
             batch = members[start : start + _MOST_COMPARED]
             for group in _greedy_clusters(_alike_pairs(batch, summaries, term_variances)):
-                yield transition, [batch[i] for i in group]
+                yield [batch[i] for i in group]
 
 
 def _alike_pairs(
     members: Sequence[ClientTransition], summaries: Mapping[int, CellSummaries], term_variances: Floats
 ) -> Flags:
     """Flag each pair of clients that start from about the same mean terms and make about the same move."""
-    old = np.array([summaries[each.client].term_means(each.windows.before) for each in members])
-    new = np.array([summaries[each.client].term_means(each.windows.after) for each in members])
+    old = np.array([summaries[each.client].concept_means(each.windows.before) for each in members])
+    new = np.array([summaries[each.client].concept_means(each.windows.after) for each in members])
     old_counts = np.array([summaries[each.client].sample_count(each.windows.before) for each in members])
     new_counts = np.array([summaries[each.client].sample_count(each.windows.after) for each in members])
     vectors = np.hstack([new - old, old - old.mean(axis=0)])

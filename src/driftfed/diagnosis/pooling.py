@@ -34,12 +34,16 @@ def pool_summaries(clients: Sequence[CellSummaries]) -> CellSummaries:
     means = sums / weights.clip(1e-9)
     scatter = (squares / weights.clip(1e-9) - means**2).clip(0)
     deviations = np.sqrt(np.mean([cells.deviations**2 for cells in clients], axis=0))
-    return clients[0]._replace(steps=steps, sizes=sizes, weights=weights, means=means, scatter=scatter, deviations=deviations)
+    return clients[0]._replace(
+        steps=steps, sizes=sizes, weights=weights, means=means, scatter=scatter, deviations=deviations
+    )
 
 
 def centred(cells: CellSummaries, means: Floats) -> CellSummaries:
     """Return the cells with other means, less their mean over all cells."""
-    return cells._replace(means=((means - weighted_mean(means, cells.weights)) * (cells.weights > 0)).astype(np.float32))
+    return cells._replace(
+        means=((means - weighted_mean(means, cells.weights)) * (cells.weights > 0)).astype(np.float32)
+    )
 
 
 def add_pooled(clients: Sequence[Timeline], pooled: Timeline) -> None:
@@ -65,7 +69,10 @@ def complete_groups(clients: Sequence[Timeline]) -> None:
     Those are chosen in the term that shows it best, by the procedure of Benjamini and Hochberg (1995).
     """
     groups = [
-        [(member.transition, clients[member.client], clients[member.client].windows()[member.position]) for member in group]
+        [
+            (member.transition, clients[member.client], clients[member.client].windows()[member.position])
+            for member in group
+        ]
         for group in overlapping_groups(clients)
         if len(group) > 1
     ]
@@ -158,7 +165,9 @@ def _add_group(clients: Sequence[Timeline], step: int, width: int) -> None:
     guess = Transition(step, step)
     period = range(step - width, step + width)
     around: list[Windows | None] = [client.windows_for(guess, period) for client in clients]
-    members = [SeriesWindows(client.series, windows) for client, windows in zip(clients, around, strict=True) if windows]
+    members = [
+        SeriesWindows(client.series, windows) for client, windows in zip(clients, around, strict=True) if windows
+    ]
     transition = common_timing(members, guess)
     for client in clients:
         if client.windows_for(transition, period):

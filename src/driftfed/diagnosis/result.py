@@ -5,8 +5,9 @@ from pathlib import Path
 import polars as pl
 
 from driftfed._support.files import Place, write_file
+from driftfed.diagnosis.clients.asking import StreamClients
 from driftfed.diagnosis.examination import Examination, examine
-from driftfed.diagnosis.output import change_table
+from driftfed.diagnosis.output import change_table, event_table
 from driftfed.diagnosis.wording import sentences
 from driftfed.errors import InputError
 from driftfed.scenarios import Scenario
@@ -24,9 +25,20 @@ class Diagnosis:
         """A row for each ``client`` and change.
 
         It has the ``step`` at which it begins (``when``, by name) and its ``last``, its ``form``, ``speed`` and
-        ``severity``, the ``concept`` that it leads to, and the ``columns`` that moved most.
+        ``severity``, the ``concept`` that it leads to, the ``columns`` that moved most, its ``cost``, and the
+        ``event`` that it belongs to.
         """
         return change_table(self._examination)
+
+    @property
+    def events(self) -> pl.DataFrame:
+        """A row for each ``event``, the most important first. Changes that clients make at about one time are one.
+
+        It has its ``step``, ``when`` and ``last``, the step at which the clients went back (``until``), the
+        ``clients``, the commonest ``form`` and ``speed``, the median ``severity`` and ``cost``, and the ``columns``.
+        The cost is what a model from before adds to its error: a share of the rows or, for a number, of that error.
+        """
+        return event_table(self._examination)
 
     @property
     def features(self) -> dict[str, str | float | None]:
@@ -74,4 +86,4 @@ def diagnose(stream: Stream | str) -> Diagnosis:
         raise InputError(
             f"Expected a Stream or a scenario's name, not a {type(stream).__name__}. See Stream.from_table."
         )
-    return Diagnosis(examine(stream))
+    return Diagnosis(examine(StreamClients(stream)))

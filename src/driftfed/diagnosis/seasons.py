@@ -78,7 +78,9 @@ def fit_seasons(
     return Seasons(
         expected,
         shares=np.array([(power * gains)[own].sum(axis=0) / variance for own in of_cycle]),
-        prominence=np.array([(prominence * power)[own].sum(axis=0) / power[own].sum(axis=0).clip(TINY) for own in of_cycle]),
+        prominence=np.array(
+            [(prominence * power)[own].sum(axis=0) / power[own].sum(axis=0).clip(TINY) for own in of_cycle]
+        ),
     )
 
 
@@ -107,7 +109,9 @@ def _lasting(transitions: Sequence[Transition], period: float) -> list[Transitio
     return lasting
 
 
-def _harmonics(cells: CellSummaries, frequencies: Floats, transitions: Sequence[Transition]) -> tuple[Floats, Floats, Floats]:
+def _harmonics(
+    cells: CellSummaries, frequencies: Floats, transitions: Sequence[Transition]
+) -> tuple[Floats, Floats, Floats]:
     """Return the weights of the cosines and of the sines, the residuals, and the values less their levels.
 
     Those levels are a line, the transitions, and each term's best step, which may be a change that is not known yet.
@@ -135,5 +139,3 @@ def _background(cells: CellSummaries, residuals: Floats, frequencies: Floats, pe
         sums = _waves(cells.steps, frequencies + offset / periods).T @ residuals
         sides.append(2 * np.square(sums / len(residuals)).reshape(2, len(frequencies), residuals.shape[1]).sum(axis=0))
     return np.sqrt(sides[0] * sides[1]) / _MEAN_OF_GEOMETRIC
-
-

@@ -4,9 +4,9 @@ import numpy as np
 
 from driftfed._support.arrays import Floats
 from driftfed.diagnosis.change_points import find_change_points
-from driftfed.diagnosis.summaries import CellRange
 from driftfed.diagnosis.numerics import TINY
 from driftfed.diagnosis.series import TermSeries, Windows
+from driftfed.diagnosis.summaries import CellRange
 from driftfed.diagnosis.timing import SeriesWindows, Transition, best_timing, windows_around
 
 # A segment is a stage of a slow change if it has a trend that is both significant and large...

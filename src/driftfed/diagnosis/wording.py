@@ -1,196 +1,194 @@
 """What a diagnosis shows, in plain words."""
 
-from collections import Counter, defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
-from driftfed.diagnosis.changes import DetectedChange
-from driftfed.diagnosis.examination import Examination
-from driftfed.diagnosis.forms import COLUMNS_NAMED
+import numpy as np
+
+from driftfed.diagnosis.clients.columns import Columns
+from driftfed.diagnosis.clients.terms import Term
+from driftfed.diagnosis.cycles import CALENDAR_DAYS, days_in_step
+from driftfed.diagnosis.events import Event, least_harm
+from driftfed.diagnosis.examination import LEAST_CELLS, LEAST_ROWS, Examination
 from driftfed.diagnosis.measures import DEFINITIONS
-from driftfed.errors import counted, listing
-from driftfed.report.decision_log import when, who
+from driftfed.diagnosis.patterns import Patterns, Season
+from driftfed.diagnosis.traces import Trace
+from driftfed.errors import counted, joined, listing
+from driftfed.report.decision_log import when
+from driftfed.report.numbers import sentence_case
 from driftfed.streams.schema import Schema
 
-_EVENTS_DESCRIBED = 4
-_THIN_CLIENTS_NAMED = 6
-_DAYS_PER_CLOCK_UNIT = {"months": 30.44, "microseconds": 1 / 86_400e6}
-_DAYS_PER_CYCLE = {"daily": 1, "weekly": 7, "monthly": 30.44, "yearly": 365.25}
+_CLIENTS_NAMED = 6
+_TERMS_NAMED = 3
+_CYCLE_DAYS = CALENDAR_DAYS | {"monthly": 30.44}
 _CYCLE_TOLERANCE = 0.06  # the relative error within which a cycle gets one of those names
-
-
-class _LabelWords(NamedTuple):
-    """How the findings speak of a kind of label."""
-
-    what_differs: dict[str, str]  # between clients, by form
-    real_effect: str  # what some share of inputs did
-    mix: str  # what prior drift moves
-    rule: str  # what real drift moves, and its plural
-    rules: str
-
-
-_CLASS_WORDS = _LabelWords(
-    what_differs={"prior": "their mix of classes", "virtual": "their inputs", "real": "how inputs relate to classes"},
-    real_effect="changed class",
-    mix="class mix",
-    rule="boundary",
-    rules="boundaries",
-)
-_NUMBER_WORDS = _LabelWords(
-    what_differs={
-        "prior": "their mix of low and high values",
-        "virtual": "their inputs",
-        "real": "how inputs relate to the label",
-    },
-    real_effect="moved to another third of the label's values",
-    mix="mix of low, middle and high values",
-    rule="relation between inputs and label",
-    rules="relations between inputs and label",
-)
+_MANY_TIMES = 2  # A cost from here on is given as a multiple.
+_DIFFERENCES = {"prior": "their labels", "virtual": "their inputs", "real": "how the label follows from the inputs"}
 _NUMBER_DEFINITIONS = {
-    "form": "The commonest form: real if the relation between inputs and label moved, else prior if the mix of low, "
-    "middle and high values changed, else virtual.",
-    "severity": "The median share of inputs whose label moves to another third of its values or, for the other forms, "
-    "total variation distance.",
+    "form": "The commonest form: real if the relation between inputs and label moved, else prior if the label's level "
+    "did, else virtual.",
+    "severity": "The median move of the predictions or of the level, in standard deviations of the label. For virtual "
+    "drift, total variation distance.",
 }
-
-
-def _words(schema: Schema) -> _LabelWords:
-    return _CLASS_WORDS if schema.target is None else _NUMBER_WORDS
 
 
 def definitions(schema: Schema) -> dict[str, str]:
     """Return the definition of each of the ten features, in words that fit the label."""
-    return DEFINITIONS if schema.target is None else DEFINITIONS | _NUMBER_DEFINITIONS
-
-
-class DriftEvent(NamedTuple):
-    """The changes of several clients that have the same timing, form and speed."""
-
-    step: int
-    last: int
-    form: str
-    speed: str
-    changes: list[DetectedChange]
-
-    @property
-    def total_severity(self) -> float:
-        return sum(change.severity for change in self.changes)
-
-    def client_names(self, schema: Schema) -> list[str]:
-        return [schema.clients[change.client] for change in self.changes]
-
-    def moved_columns(self, schema: Schema) -> str:
-        """List the columns that moved most at the most clients."""
-        counts: Counter[str] = Counter()
-        for change in self.changes:  # the sums of one hashed column share its name, and count once
-            counts.update(dict.fromkeys((schema.features[column] for column in change.columns), 1))
-        return listing(name for name, _ in counts.most_common(COLUMNS_NAMED))
-
-
-class Advice(NamedTuple):
-    """The strategies to compare next, beside ``auto`` and ``fedavg``, and why."""
-
-    reason: str
-    strategies: list[str]
-
-
-def drift_events(examination: Examination) -> list[DriftEvent]:
-    """Return the events in order of importance: real drift first, and then by total severity."""
-    alike = defaultdict(list)
-    for change in examination.changes:
-        alike[change.step, change.last, change.form, change.speed].append(change)
-    events = [DriftEvent(*description, changes) for description, changes in alike.items()]
-    return sorted(events, key=lambda event: (event.form != "real", -event.total_severity))
-
-
-def main_events(examination: Examination, most: int) -> list[DriftEvent]:
-    """Return the most important events in order of time."""
-    return sorted(drift_events(examination)[:most], key=lambda event: event.step)
+    return DEFINITIONS if schema.classes else DEFINITIONS | _NUMBER_DEFINITIONS
 
 
 def sentences(examination: Examination) -> list[str]:
-    """Return a headline, and the sentences that support it."""
+    """Return a headline, the findings, and the remarks."""
+    findings = [describe_event(*finding, examination.schema) for finding in examination.findings]
+    return [headline(examination), *findings, *remarks(examination)]
+
+
+def headline(examination: Examination) -> str:
+    """Say how many events there are, and how many of them matter."""
+    schema = examination.schema
+    events = examination.events
+    if len(examination.thin_clients) == len(schema.clients):
+        return f"Cannot tell: no client has {LEAST_ROWS} rows over {LEAST_CELLS} steps."
+    if not events:
+        background = "the seasons and the noise" if examination.cycle else "the noise"
+        return f"No change stands out from {background}."
+    changed = len({change.client for change in examination.changes})
+    judged = len(schema.clients) - len(examination.thin_clients)
+    found = f"{counted(len(events), 'event')} at {changed:,} of {counted(judged, 'client')}"
+    harmful = sum(event.harm >= least_harm(schema) for event in events)
+    if len(events) == 1:
+        return f"{found}. It {'harms' if harmful else 'hardly harms'} a model."
+    if harmful in (0, len(events)):
+        return f"{found}. {'Each harms a model' if harmful else 'None harms a model much'}."
+    return f"{found}. {harmful:,} of them {'harms' if harmful == 1 else 'harm'} a model."
+
+
+def remarks(examination: Examination) -> Iterator[str]:
+    """Yield sentences on the lesser events, on what is expected, and on the clients."""
     schema = examination.schema
     if len(examination.thin_clients) == len(schema.clients):
-        return ["Cannot tell: no client has 60 rows over three steps.", "Try another --step, or fewer clients."]
-    lines = []
-    if examination.changes:
-        lines.append(_count_changes(examination))
-    if examination.cycle:
-        lines.append(_describe_cycle(examination.cycle, schema))
-    if not examination.changes:
-        subject = "No other change" if examination.cycle else "No change"
-        lines.append(f"{subject} stands out from the noise.")
-    lines += [_describe_event(event, schema) for event in main_events(examination, _EVENTS_DESCRIBED)]
+        yield "Try another --step, or fewer clients."
+        return
+    if lesser := len(examination.events) - len(examination.traces):
+        yield f"The table of events lists {counted(lesser, 'lesser one')}."
+    yield from _describe_patterns(examination.patterns, schema)
     if examination.lasting_differences:
-        differences = listing(_words(schema).what_differs[form] for form in examination.lasting_differences)
-        lines.append(f"Apart from any change, the clients differ for good in {differences}.")
+        differences = joined([_DIFFERENCES[form] for form in examination.lasting_differences])
+        yield f"Apart from any change, the clients differ for good in {differences}."
     if examination.thin_clients:
-        names = listing((schema.clients[client] for client in examination.thin_clients), _THIN_CLIENTS_NAMED)
-        lines.append(f"Too thin to judge: {names}.")
-    return lines
+        yield f"Too thin to judge: {listing((schema.clients[each] for each in examination.thin_clients), _CLIENTS_NAMED)}."
 
 
-def _count_changes(examination: Examination) -> str:
-    """Say how many changes there are, at how many clients, and of which forms."""
-    changes = examination.changes
-    changed_clients = len({change.client for change in changes})
-    judged_clients = len(examination.schema.clients) - len(examination.thin_clients)
-    forms = listing(f"{count:,} {form}" for form, count in Counter(change.form for change in changes).most_common())
-    return f"{counted(len(changes), 'change')} at {changed_clients:,} of {counted(judged_clients, 'client')}: {forms}."
-
-
-def _describe_event(event: DriftEvent, schema: Schema) -> str:
-    """Say when an event happened, to whom, and what it did."""
-    period = f"From {when(event.step, schema)}"
-    if event.last > event.step:
-        period += f" to {when(event.last, schema)}"
-    severity = event.total_severity / len(event.changes)
-    effect = {
-        "real": f"{severity:.0%} of inputs {_words(schema).real_effect}",
-        "prior": f"the {_words(schema).mix} moved by {100 * severity:.0f} points",
+def describe_event(event: Event, trace: Trace, schema: Schema) -> str:
+    """Say when and where an event happened, what it did, and what it costs."""
+    first, last = event.timing
+    span = f"From {when(first, schema)}" if last == first else f"Between {when(first, schema)} and {when(last, schema)}"
+    what = {
+        "real": "the same inputs came to have other labels",
+        "prior": "the mix of classes moved" if schema.classes else "the label's level moved",
         "virtual": "the inputs moved",
     }[event.form]
-    clients_had = who(event.client_names(schema), schema, "had", "had")
-    description = f"{period}, {clients_had} {event.speed} {event.form} drift: {effect}."
-    if event.form != "prior" and event.changes[0].columns:
-        description += f" It shows most in {event.moved_columns(schema)}."
-    return description
+    parts = [f"{span}, {what} at {_where(event, schema)} ({event.speed} {event.form} drift)."]
+    if trace.term.kind in ("label", "mean", "spread", "stuck", "missing"):
+        observed, expected = (_value(each, trace.term, schema) for each in (trace.observed_after, trace.expected_after))
+        place = f" at {trace.clients:,} of them" if trace.clients < len(event.changes) else ""
+        parts.append(
+            f"{sentence_case(term_title(trace.term, schema))}{place} was {observed}, where {expected} was expected."
+        )
+    if event.columns:
+        parts.append(f"It shows most in {joined(event.columns)}.")
+    parts.append(_describe_cost(event, schema))
+    if event.until is not None:
+        parts.append(f"It was over by {when(event.until, schema)}.")
+    return " ".join(parts)
 
 
-def _describe_cycle(steps: float, schema: Schema) -> str:
+def cost_in_words(cost: float, schema: Schema) -> str:
+    """Write a cost with its sign and its unit."""
+    return f"{100 * cost:+.0f} points" if schema.classes else f"{cost:+.0%}"
+
+
+def term_title(term: Term, schema: Schema) -> str:
+    """Say what the mean of a term is."""
+    label = schema.table.label.column if schema.table else "the label"
+    if term.kind == "label":
+        return f"the share of the class {schema.classes[term.position]}" if schema.classes else f"the mean of {label}"
+    if term.kind == "loss":
+        if term.position:
+            return "the log loss of a small model" if schema.classes else "the log error of a small model"
+        return "the error rate of a small model" if schema.classes else "the relative error of a small model"
+    column = Columns.of(schema).names[term.position] if schema.features else ""
+    return {
+        "mean": f"the mean of {column}",
+        "spread": f"the spread of {column}",
+        "stuck": f"the share of cells in which {column} stands still",
+        "missing": f"the share of rows that lack {column}",
+        "slope": f"the effect of {column} that a small model misses",
+        "prediction": "the mean prediction of a small model",
+        "input": "a combination of the inputs",
+        "boundary": "the bias of a small model",
+        "product": "the effect of the inputs that a small model misses",
+    }[term.kind]
+
+
+def is_share(term: Term, schema: Schema) -> bool:
+    """Say whether a term's mean is a share of rows or of cells."""
+    return term.kind in ("stuck", "missing") or (
+        bool(schema.classes) and (term.kind == "label" or term == Term("loss"))
+    )
+
+
+def _value(value: float, term: Term, schema: Schema) -> str:
+    if is_share(term, schema):
+        return f"{value:.0%}"
+    return f"{value:,.0f}" if abs(value) >= 100 else np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def _where(event: Event, schema: Schema) -> str:
+    names = event.client_names(schema)
+    if len(names) == 1:
+        return f"the client {names[0]}"
+    if len(names) == len(schema.clients):
+        return f"all {len(names):,} clients"
+    return f"{len(names):,} of {len(schema.clients):,} clients" + (
+        f": {joined(names)}" if len(names) <= _CLIENTS_NAMED else ""
+    )
+
+
+def _describe_cost(event: Event, schema: Schema) -> str:
+    if event.cost < least_harm(schema):
+        if event.harm < least_harm(schema):
+            return "A model from before hardly suffers."
+        saving = cost_in_words(event.harm, schema).removeprefix("+")
+        return f"A model from before does no worse than it did, but refitting cuts its error by {saving}."
+    if schema.classes:
+        return f"A model from before loses {100 * event.cost:.0f} points of accuracy there."
+    if event.cost >= _MANY_TIMES:
+        return f"The error of a model from before is {1 + event.cost:.1f} times as large there."
+    return f"The error of a model from before is {event.cost:.0%} larger there."
+
+
+def _describe_patterns(patterns: Patterns, schema: Schema) -> Iterator[str]:
+    for season in patterns.seasons:
+        names = _names(season.terms, schema)
+        shown = f", most of all {names}" if names else ""
+        yield f"The data recurs in {_cycle(season, schema)}{shown}. That is expected, and counts as no change."
+    for is_rising, noun in ((True, "rise"), (False, "fall")):
+        trends = [trend.term for trend in patterns.trends if trend.is_rising == is_rising]
+        if names := _names(trends, schema, by_class=True):
+            yield f"There is a steady {noun} in {names} at most clients. That trend counts as no change."
+
+
+def _names(terms: Iterable[Term], schema: Schema, by_class: bool = False) -> str:
+    columns = Columns.of(schema).names
+    names = [
+        columns[term.position] if term.kind == "mean" else term_title(term, schema) if by_class else "the label"
+        for term in terms
+    ]
+    return joined(list(dict.fromkeys(names))[:_TERMS_NAMED]) if names else ""
+
+
+def _cycle(season: Season, schema: Schema) -> str:
     """Say how long a cycle is, and name it if the steps are times and it matches the calendar."""
-    clock = schema.table.clock if schema.table else None
-    days = steps * clock.length * _DAYS_PER_CLOCK_UNIT.get(clock.unit, 0) if clock else 0
-    for name, length in _DAYS_PER_CYCLE.items():
-        if abs(days / length - 1) < _CYCLE_TOLERANCE:
-            return f"The data recurs in a {name} cycle of about {steps:.0f} steps."
-    return f"The data recurs in a cycle of about {steps:.0f} steps."
-
-
-def advice(examination: Examination) -> Advice:
-    """Return the strategies that suit what was found."""
-    if len(examination.thin_clients) == len(examination.schema.clients):
-        return Advice("Only a comparison can tell which strategy suits these rows.", [])
-    words = _words(examination.schema)
-    real_changes = {(change.step, change.concept) for change in examination.changes if change.form == "real"}
-    if len(real_changes) == 1 and examination.features["coverage"] == 1:
-        return Advice(f"The {words.rule} moves for all clients alike, so old cells mislead.", ["window", "reset"])
-    if real_changes:
-        reason = f"Clients follow different {words.rules} at the same time, which one model cannot serve."
-        return Advice(reason, ["feddrift", "local"])
-    if examination.lasting_differences:
-        reason = f"No {words.rule} was seen to move, but the clients differ, so their own models may help."
-        return Advice(reason, ["local", "lg-fedavg"])
-    if examination.changes or examination.cycle:
-        reason = f"No {words.rule} was seen to move, but recent cells may still be the better guide."
-        return Advice(reason, ["decay-exponential"])
-    return Advice("One model on all of memory should do.", [])
-
-
-def next_command(examination: Examination, run_command: str | None) -> str:
-    """Return the comparison to run next: ``run_command`` with strategies added, or else a call in Python."""
-    strategies = ["auto", "fedavg", *advice(examination).strategies]
-    if run_command:
-        return " ".join([run_command, *(f"--strategy {name}" for name in strategies)])
-    return f"compare(stream, {strategies})"
+    days = season.period * days_in_step(schema)
+    names = [f"{name} " for name, length in _CYCLE_DAYS.items() if abs(days / length - 1) < _CYCLE_TOLERANCE]
+    return f"a {''.join(names)}cycle of about {season.period:.0f} steps"

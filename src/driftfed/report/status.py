@@ -117,7 +117,9 @@ def _remarks(outcome: Outcome, period: Period) -> Iterator[str]:
     yield from _actions(outcome, period)
     usual = period.movements.filter(~pl.col("is_alert")).group_by("client", maintain_order=True).agg("column")
     if usual.height:
-        places = (f"{joined([*map(repr, columns)], _MOST_COLUMNS)} at {client}" for client, columns in usual.iter_rows())
+        places = (
+            f"{joined([*map(repr, columns)], _MOST_COLUMNS)} at {client}" for client, columns in usual.iter_rows()
+        )
         yield f"Some inputs have moved, but no further than is common in this table: {listing(places, _MOST_NAMES)}."
     if quiet := [absence.client for absence in period.absences if not absence.is_unusual]:
         yield f"Nothing came from {listing(quiet, _MOST_NAMES)}, which is not unusual."

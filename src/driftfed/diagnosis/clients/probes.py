@@ -23,7 +23,9 @@ class Part(NamedTuple):
 
 
 def class_counts(basis: Basis, parts: Sequence[Part]) -> dict[str, Floats]:
-    """Return how many rows of each part have each class."""
+    """Return how many rows of each part have each class. A number has one class."""
+    if not basis.has_classes:
+        return {"counts": np.array([[len(part.labels)] for part in parts], np.float64)}
     return {"counts": np.array([basis.targets(part.labels).sum(axis=0, dtype=np.float64) for part in parts])}
 
 

@@ -65,7 +65,10 @@ def term_list(basis: Basis) -> list[Term]:
         *(Term("loss", position) for position in range(2 if basis.has_classes else 3)),
         *[Term("boundary")] * (contrasts + 1 + (len(_MARGINS) if basis.has_classes else 0)),
         *[Term("product")] * (contrasts * inputs),
-        *(Term("slope", column) for column in basis.watched[_has_slope(basis)].tolist() * min(contrasts, _CONTRASTS_BY_COLUMN)),
+        *(
+            Term("slope", column)
+            for column in basis.watched[_has_slope(basis)].tolist() * min(contrasts, _CONTRASTS_BY_COLUMN)
+        ),
     ]
 
 
@@ -102,7 +105,11 @@ def cell_sums(basis: Basis, samples: ClientSamples) -> dict[str, Floats]:
         distances,
         _stuck(distances, samples.sizes),
         np.isnan(columns[:, basis.has_gaps[basis.watched]]),
-        *(_class_terms(targets, predictions) if basis.has_classes else _number_terms(targets, predictions, samples.sizes)),
+        *(
+            _class_terms(targets, predictions)
+            if basis.has_classes
+            else _number_terms(targets, predictions, samples.sizes)
+        ),
         residuals,
         *_products(residuals, inputs - inputs.mean(axis=0)),
         *_products(residuals[:, :_CONTRASTS_BY_COLUMN], centred[:, _has_slope(basis)]),

@@ -1,0 +1,88 @@
+"""The cycles and trends that are strong enough to tell of."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from driftfed._support.arrays import Floats
+from driftfed.diagnosis.clients.terms import Term
+from driftfed.diagnosis.criteria import Criteria
+from driftfed.diagnosis.detection import Detection
+from driftfed.diagnosis.numerics import TINY
+from driftfed.diagnosis.summaries import CellSummaries
+
+_LEAST_SHARE = 0.3  # of the variance of a term's means, that a cycle explains
+_LEAST_PROMINENCE = 12.0
+_LEAST_TREND = 0.5  # in standard deviations of one row, from the first step to the last
+_LEAST_AGREEMENT = 0.6  # the share of the clients that have a trend, and in the same direction
+
+
+class Season(NamedTuple):
+    """A cycle that the data goes through."""
+
+    period: float  # in steps
+    terms: list[Term]  # the label and the columns that follow it, the clearest first
+
+
+class Trend(NamedTuple):
+    """A steady rise or fall of the label or a column at most clients."""
+
+    term: Term
+    is_rising: bool
+
+
+class Patterns(NamedTuple):
+    """What is expected of a stream, and so is no change."""
+
+    seasons: list[Season]  # the strongest first
+    trends: list[Trend]
+    coherence: float | None  # 1 if all clients go through the seasons in step, and near 0 if each has its own
+
+
+def find_patterns(detection: Detection, summaries: Mapping[int, CellSummaries], criteria: Criteria) -> Patterns:
+    """Return the cycles and trends that explain much of some term."""
+    fit = detection.seasons
+    is_plain = criteria.of_kind("label", "mean")
+    shares = (
+        fit.shares * (fit.prominence >= _LEAST_PROMINENCE) * np.isfinite(criteria.least_moves)
+        if detection.cycles
+        else []
+    )
+    strong = [place for place, of_cycle in enumerate(shares) if of_cycle.max() >= _LEAST_SHARE]
+    strong.sort(key=lambda place: -shares[place].sum())
+    seasons = []
+    for place in strong:
+        terms = [
+            term
+            for term in np.argsort(-shares[place]).tolist()
+            if is_plain[term] and shares[place][term] >= _LEAST_SHARE
+        ]
+        seasons.append(Season(detection.cycles[place].period, [criteria.terms[term] for term in terms]))
+
+    rises = np.array(
+        [
+            (fit.expected[client].trend[-1] - fit.expected[client].trend[0]) / cells.deviations
+            for client, cells in summaries.items()
+        ]
+    )
+    trends = [
+        Trend(criteria.terms[term], is_rising=sign > 0)
+        for term in np.flatnonzero(is_plain).tolist()
+        for sign in (1, -1)
+        if np.mean(sign * rises[:, term] > _LEAST_TREND) >= _LEAST_AGREEMENT
+    ]
+    coherence = None
+    if strong and len(summaries) > 1:
+        term = int(shares[strong[0]].argmax())
+        by_client = {client: expected.season[:, term] for client, expected in fit.expected.items()}
+        coherence = _phase_coherence(by_client, summaries, seasons[0].period)
+    return Patterns(seasons, trends, coherence)
+
+
+def _phase_coherence(seasons: Mapping[int, Floats], summaries: Mapping[int, CellSummaries], period: float) -> float:
+    """Return the mean resultant length of the phases of the clients' first harmonics."""
+    waves = np.array(
+        [season @ np.exp(2j * np.pi * summaries[client].steps / period) for client, season in seasons.items()]
+    )
+    return float(np.abs(np.mean(waves / np.abs(waves).clip(TINY))))
