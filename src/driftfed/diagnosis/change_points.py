@@ -11,10 +11,9 @@ from functools import cache
 import numpy as np
 
 from driftfed._support.arrays import Ints
-from driftfed.diagnosis.series import LONG_SERIES, STILL_SIGNIFICANT, TermSeries, Windows
+from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES, STILL_SIGNIFICANT, TermSeries, Windows
 
 _REFINEMENTS = 2  # Removing a point changes the best places of its neighbours.
-_LONG_SEGMENT = 3  # the fewest cells of a segment in a long series
 
 
 def find_change_points(series: TermSeries) -> list[int]:
@@ -46,7 +45,7 @@ def _scans(series: TermSeries, start: int, end: int) -> Iterator[tuple[Ints, Int
 
 
 def _shortest_segment(series: TermSeries) -> int:
-    return _LONG_SEGMENT if len(series) >= LONG_SERIES else 1
+    return LONG_SEGMENT if len(series) >= LONG_SERIES else 1
 
 
 def _narrowest_significant_split(series: TermSeries, start: int, end: int) -> int | None:

@@ -44,11 +44,12 @@ class DetectedChange(NamedTuple):
     columns: list[str]  # those that moved most
     concept: int  # the one that it leads to
     is_recurrence: bool  # whether the client has had that concept before
+    is_peak: bool  # whether it begins a season whose peak is far higher than usual
     undoes: int | None  # the step of the client's change before, if this one goes back on it
     displacement: Displacement
     windows: Windows  # up to the client's neighbouring changes
     focus: Windows  # the part of them that shows the change best
-    z: Floats  # of each term's move
+    z: Floats  # of each term's move, or 0 if that is too small to tell of
 
     @property
     def timing(self) -> Transition:
@@ -70,6 +71,7 @@ def describe_changes(
     changes: list[DetectedChange] = []
     for place, (windows, judgement) in enumerate(zip(timeline.windows(), judgements, strict=True)):
         focus, _ = series.focus(windows)
+        is_return = changes and (changes[-1].is_peak or _goes_back(series, changes[-1].focus, focus))
         changes.append(
             DetectedChange(
                 client=client,
@@ -83,11 +85,12 @@ def describe_changes(
                 columns=list(dict.fromkeys(column_names[column] for column in judgement.columns)),
                 concept=concepts[place + 1],
                 is_recurrence=concepts[place + 1] in concepts[: place + 1],
-                undoes=changes[-1].step if changes and _goes_back(series, changes[-1].focus, focus) else None,
+                is_peak=judgement.is_peak,
+                undoes=changes[-1].step if is_return else None,
                 displacement=_displacement(basis, cells, windows, judgement.form, term_variances),
                 windows=windows,
                 focus=focus,
-                z=series.move(*focus).z,
+                z=series.sizeable_z(series.move(*focus)),
             )
         )
     return changes

@@ -25,7 +25,7 @@ _MARGIN_FRACTION = (
 def choose_cells(
     peers: Sequence[ClientTransition], summaries: Mapping[int, CellSummaries], period: float, can_halve: bool
 ) -> tuple[Ints, Ints]:
-    """Return a table of chosen cells, and about how many rows each side has. ``period`` is the longest cycle's, or 0."""
+    """Return a table of chosen cells, and each side's rows. ``period`` is that of the longest cycle, or 0."""
     peers = peers[evenly_spaced(len(peers), _MOST_CLIENTS)]
     least_cells = max(_LEAST_CELLS // len(peers), 1)
     chosen: list[list[tuple[int, int]]] = [[], [], []]
@@ -49,7 +49,7 @@ def choose_cells(
 
 
 def _sides(steps: Ints, windows: Windows, reach: int, period: int) -> tuple[CellRange, CellRange, CellRange]:
-    """Return the cells before, after and midway. Less than a cycle after is set against the same part of the one before."""
+    """Return the cells before, after and midway. Part of a cycle is set against that part of the one before."""
     start, stop, resume, end = windows
     margin = windows.between.length // _MARGIN_FRACTION
     stop = max(stop - margin, (start + stop + 1) // 2)

@@ -10,10 +10,11 @@ from driftfed.diagnosis.common import common_noise
 from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.cycles import calendar_periods, find_period
 from driftfed.diagnosis.noise import estimate_noise
+from driftfed.diagnosis.peaks import LABEL, add_unusual_peaks
 from driftfed.diagnosis.pooling import add_pooled, add_small_groups, centred, complete_groups, pool_summaries
 from driftfed.diagnosis.seasons import Cycle, Seasons, fit_seasons
 from driftfed.diagnosis.series import LONG_SERIES, TermSeries
-from driftfed.diagnosis.shapes import best_steps, level_basis, residuals_of
+from driftfed.diagnosis.shapes import level_basis, likely_levels, residuals_of
 from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.diagnosis.timelines import Timeline, align_timings
 from driftfed.diagnosis.timing import Transition
@@ -39,6 +40,7 @@ class Detection(NamedTuple):
     cycles: list[Cycle]
     seasons: Seasons
     adjusted: ByClient  # the cells less their seasons and trends
+    peaks: set[tuple[int, Transition]]  # the clients' transitions that begin an unusual peak
 
 
 def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection:
@@ -61,7 +63,10 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
         timelines = _search(_adjusted(summaries, seasons), levels, criteria, schema.steps)
         if all(timeline.transitions == transitions[client] for client, timeline in timelines.items()):
             break
-    return Detection(timelines, cycles, seasons, _adjusted(summaries, seasons))
+    seasonal = [cycle.period for cycle, shares in zip(cycles, seasons.strong_shares(), strict=True) if shares[LABEL]]
+    has_peaks = not schema.classes and max(seasonal, default=0) > _SHORT_PERIOD
+    peaks = add_unusual_peaks(timelines, summaries, max(seasonal)) if has_peaks else set()
+    return Detection(timelines, cycles, seasons, _adjusted(summaries, seasons), peaks)
 
 
 def _adjusted(summaries: ByClient, seasons: Seasons) -> dict[int, CellSummaries]:
@@ -129,10 +134,7 @@ def _series(clients: ByClient, quiet: ByClient, criteria: Criteria, may_change: 
 
 def _proposed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
     """Return each client's transitions, given noise from which all that may be a change is trimmed."""
-    steps = {
-        client: best_steps(cells.steps, cells.means, level_basis(cells.steps, ())) for client, cells in quiet.items()
-    }
-    quiet = _less(quiet, steps)
+    quiet = _less(quiet, {client: likely_levels(cells.steps, cells.means) for client, cells in quiet.items()})
     return [Timeline(series, find_transitions(series)) for series in _series(clients, quiet, criteria, may_change=True)]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftfed._support.arrays import Floats
 from driftfed.diagnosis.changes import DetectedChange
 from driftfed.diagnosis.evidence import COLUMNS_NAMED
 from driftfed.diagnosis.timelines import overlap
@@ -16,6 +17,10 @@ _MOST_FINDINGS = 5
 _FEWEST_FINDINGS = 3  # Lesser events fill the findings up to this many.
 _LEAST_COST_OF_CLASSES = 0.02
 _LEAST_COST_OF_NUMBER = 0.05
+_SEVERITY_WEIGHT = 0.1
+_LARGEST_WEIGHT = 1.0
+_LEAST_LIKENESS = 0.4  # the cosine between the terms that two changes move
+_PEAK_SPREADS = 3  # A wave travels, so its clients may lie so many times further apart.
 _SPREAD_FRACTION = 50  # The clients of one event may lie so small a part of the stream apart.
 _LEAST_COLUMN_SHARE = 0.3  # of the clients that name the commonest column
 
@@ -51,6 +56,15 @@ class Event(NamedTuple):
         return max(self.cost, float(np.median([change.regret for change in self.changes])))
 
     @property
+    def weight(self) -> float:
+        """How much the event matters at one client. A large move of the labels does even if a model copes."""
+        return min(max(self.harm, _SEVERITY_WEIGHT * self.severity * (self.form != "virtual")), _LARGEST_WEIGHT)
+
+    @property
+    def is_peak(self) -> bool:
+        return 2 * sum(change.is_peak for change in self.changes) > len(self.changes)
+
+    @property
     def until(self) -> int | None:
         """The step by which the clients were back, if most of them went back."""
         return int(np.median([change.step for change in self.returns])) if self.returns else None
@@ -66,12 +80,12 @@ class Event(NamedTuple):
 
 
 def least_harm(schema: Schema) -> float:
-    """Return the harm from which an event matters."""
+    """Return the harm or the weight from which an event matters."""
     return _LEAST_COST_OF_CLASSES if schema.classes else _LEAST_COST_OF_NUMBER
 
 
 def find_events(changes: Sequence[DetectedChange], schema: Schema) -> list[Event]:
-    """Return the events. Those that matter come first, by their harm at all their clients, and then the largest."""
+    """Return the events. Those that matter come first, by their weight at all their clients, and then the largest."""
     events: list[Event] = []
     event_of: dict[tuple[int, int], Event] = {}  # by the client and step of a change
     for event in sorted(_near_in_time(changes, schema.steps // _SPREAD_FRACTION), key=lambda event: event.timing):
@@ -86,16 +100,16 @@ def find_events(changes: Sequence[DetectedChange], schema: Schema) -> list[Event
             event_of |= {(change.client, change.step): event for change in event.changes}
 
     def importance(event: Event) -> tuple[float, float]:
-        harm = event.harm if event.harm >= least_harm(schema) else 0
-        return harm * len(event.changes), event.severity * len(event.changes)
+        weight = event.weight if event.weight >= least_harm(schema) else 0
+        return weight * len(event.changes), event.severity * len(event.changes)
 
     return sorted(events, key=importance, reverse=True)
 
 
 def count_findings(events: Sequence[Event], schema: Schema) -> int:
     """Return how many of the first events a diagnosis leads with."""
-    harmful = sum(event.harm >= least_harm(schema) for event in events)
-    return min(max(harmful, _FEWEST_FINDINGS), _MOST_FINDINGS, len(events))
+    weighty = sum(event.weight >= least_harm(schema) for event in events)
+    return min(max(weighty, _FEWEST_FINDINGS), _MOST_FINDINGS, len(events))
 
 
 def _near_in_time(changes: Sequence[DetectedChange], spread: int) -> Iterator[Event]:
@@ -103,11 +117,22 @@ def _near_in_time(changes: Sequence[DetectedChange], spread: int) -> Iterator[Ev
     waiting = list(changes)
     while waiting:
         timing = Counter(change.timing for change in waiting).most_common(1)[0][0]
-        near = [
-            change for change in waiting if overlap(change.timing, timing) or abs(change.step - timing.step) <= spread
-        ]
+        core = [change for change in waiting if change.timing == timing]
+        profile = np.square([change.z for change in core]).sum(axis=0)
+        has_peak = any(change.is_peak for change in core)
+        near = [change for change in waiting if _belongs(change, timing, profile, has_peak, spread)]
         # From the farthest, so that each client's nearest change is the one that stays.
         near.sort(key=lambda change: -abs(change.step - timing.step))
         members = {change.client: change for change in near}
         waiting = [change for change in waiting if members.get(change.client) is not change]
         yield Event(timing, [members[client] for client in sorted(members)], [])
+
+
+def _belongs(change: DetectedChange, timing: Transition, profile: Floats, has_peak: bool, spread: int) -> bool:
+    """Say whether a change has this timing, or a near one and moves the same terms. ``profile`` has their squared z."""
+    distance = abs(change.step - timing.step)
+    if change.timing == timing or (has_peak and change.is_peak and distance <= _PEAK_SPREADS * spread):
+        return True
+    if distance > spread and not overlap(change.timing, timing):
+        return False
+    return bool(change.z**2 @ profile >= _LEAST_LIKENESS * np.linalg.norm(change.z**2) * np.linalg.norm(profile))

@@ -16,8 +16,8 @@ from driftfed.diagnosis.summaries import CellSummaries
 
 COLUMNS_NAMED = 3  # the most columns that are named as having moved
 
-_LEAST_COLUMN_MOVE = 0.4  # as a share of the largest z, for a column to be named
-_SHARE_OF_LEAST_MOVE = 0.5  # A change that is known needs less than one that is searched for.
+_LEAST_COLUMN_MOVE = 0.4  # as a share of the largest z of any column, for a column to be named
+_LEAST_TERM_MOVE = 0.3  # likewise, of any term
 _ANY_RATE = 0.01  # of false alarms. It only orders the terms in the choice of the windows.
 
 
@@ -46,25 +46,34 @@ class Evidence(NamedTuple):
         windows, _ = series.focus(windows)
         return Evidence(criteria, cells, series, windows, series.move(*windows))
 
+    @property
+    def clearness(self) -> Floats:
+        """The size of each term's z, or 0 if it moves too little to tell of."""
+        return np.abs(self.series.sizeable_z(self.move))
+
     def has_moved(self, terms: Flags, level: float) -> bool:
         """Say whether any of these terms moved far enough to matter, and significantly at this level."""
-        is_large = np.abs(self.move.value) > _SHARE_OF_LEAST_MOVE * self.series.least_moves
         critical = -ndtri(level / max(terms.sum(), 1) / 2)
-        return bool((terms & is_large & (np.abs(self.move.z) > critical)).any())
+        return bool((terms & np.isfinite(self.series.least_moves) & (self.clearness > critical)).any())
 
     def columns(self, *kinds: str) -> list[int]:
         """Return the columns whose terms of these kinds moved most clearly, the clearest first."""
-        z = np.abs(self.move.z) * self.criteria.of_kind(*kinds)
-        named = [term for term in np.argsort(-z).tolist() if z[term] >= max(CLEAR_MOVE, _LEAST_COLUMN_MOVE * z.max())]
+        z = self.clearness * self.criteria.of_kind(*kinds)
+        least = max(CLEAR_MOVE, _LEAST_COLUMN_MOVE * z.max(), _LEAST_TERM_MOVE * self.clearness.max())
+        named = [term for term in np.argsort(-z).tolist() if z[term] >= least]
         return list(dict.fromkeys(self.criteria.terms[term].position for term in named))[:COLUMNS_NAMED]
 
     def squares_about_earlier_mean(self, term: int) -> Floats:
-        """Return a term's mean square before the change and after it, both about its mean before."""
+        """Return a term's mean square before the change and after it, both about its mean before.
+
+        Neither is less than the term varies anyway, which a few cells might by chance.
+        """
         centre = self.series.mean(*self.windows.before).value[term]
         squares = self.cells.scatter[:, term] + (self.cells.means[:, term] - centre) ** 2
         weights = self.cells.weights[:, term]
         sides = (self.windows.before.as_slice, self.windows.after.as_slice)
-        return np.array([np.average(squares[side], weights=weights[side]) for side in sides])
+        usual = np.median(self.cells.scatter[:, term]) + np.median(np.diff(self.cells.means[:, term]) ** 2)
+        return np.array([np.average(squares[side], weights=weights[side]) for side in sides]).clip(usual)
 
 
 def _pooled_windows(peers: Sequence[ClientTransition], pooled: CellSummaries) -> Windows:

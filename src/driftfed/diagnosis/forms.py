@@ -29,23 +29,31 @@ class Judgement(NamedTuple):
     regret: float  # in the same unit, how much of the later error a refitted model saves
     is_mixture: bool  # whether the cells of a slow change mix old and new samples, which makes it gradual
     columns: list[int]  # those that moved most
+    is_peak: bool = False  # whether it begins a season whose peak is far higher than usual
 
 
-def judge(evidence: Evidence, test: ModelTest | None, schema: Schema) -> Judgement:
+def judge(evidence: Evidence, test: ModelTest | None, schema: Schema, is_peak: bool) -> Judgement:
     """Judge a change as real if the relation moved, else as prior if the labels did, else as virtual.
 
     There is no ``test`` where the rows are too few to fit models. The terms then give the severity and the cost.
     """
+    criteria = evidence.criteria
     costs = _costs_by_models(test, schema) if test else _costs_by_terms(evidence, schema)
     label_move = _label_move(evidence, schema)
     moved_columns = evidence.columns(*_COLUMN_KINDS)
-    if (test and test.is_conflict) or _only_relation_moved(evidence, schema):
+    if is_peak:
+        return Judgement("prior", label_move, *costs, is_mixture=False, columns=moved_columns, is_peak=True)
+    is_conflict = test is not None and test.is_conflict
+    # A model's error on a few weeks of real rows is a matter of luck too, unless the terms bear it out.
+    if not is_conflict and not evidence.has_moved(~criteria.of_form("virtual"), _LIKELY):
+        costs = (0.0, 0.0)
+
+    if is_conflict or _only_relation_moved(evidence, schema):
         severity = test.disagreement if test else _severity_by_terms(evidence, costs[0], label_move, schema)
         is_mixture = test is None or test.midway_error > _MIXTURE_ERROR_SHARE * test.added_error
         return Judgement("real", severity, *costs, is_mixture, moved_columns or evidence.columns("slope"))
-
     least_move = _LEAST_LABEL_MOVE if schema.classes else _LEAST_LEVEL_MOVE
-    has_label_moved = evidence.has_moved(evidence.criteria.of_kind("label"), _SURE) and label_move >= least_move
+    has_label_moved = evidence.has_moved(criteria.of_kind("label"), _SURE) and label_move >= least_move
     if has_label_moved or (schema.forecasting and not moved_columns):
         # A class mix between two others is always a mixture of them.
         return Judgement("prior", label_move, *costs, is_mixture=bool(schema.classes), columns=moved_columns)
@@ -56,12 +64,11 @@ def judge(evidence: Evidence, test: ModelTest | None, schema: Schema) -> Judgeme
 def _only_relation_moved(evidence: Evidence, schema: Schema) -> bool:
     """Say whether the inputs stayed as they were, and yet the labels or the residuals moved."""
     criteria = evidence.criteria
-    inputs_moved = evidence.has_moved(criteria.of_form("virtual"), _LIKELY)
+    is_input = criteria.of_form("virtual")
     # A forecast's inputs move with its level.
-    label_moved = evidence.has_moved(criteria.of_kind("label"), _LIKELY)
-    if schema.forecasting:
-        return not inputs_moved and not label_moved
-    return not inputs_moved and (label_moved or evidence.has_moved(criteria.of_form("real"), _LIKELY))
+    if evidence.has_moved(is_input | (criteria.of_kind("label") & bool(schema.forecasting)), _LIKELY):
+        return False
+    return evidence.has_moved(~is_input, _LIKELY) or not is_input[evidence.clearness.argmax()]
 
 
 def _label_move(evidence: Evidence, schema: Schema) -> float:
@@ -95,7 +102,7 @@ def _severity_by_terms(evidence: Evidence, cost: float, label_move: float, schem
 
 
 def _separation_by_terms(evidence: Evidence) -> float:
-    """Return the bound on the total variation distance that the move of one term's mean gives (Cantelli's inequality)."""
+    """Return the lower bound on the total variation distance that the move of one term's mean gives."""
     moves = (evidence.move.value / evidence.cells.deviations)[evidence.criteria.of_form("virtual")]
     return min(float(np.square(moves).max()) / 4, 1.0)
 

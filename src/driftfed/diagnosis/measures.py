@@ -19,7 +19,8 @@ DEFINITIONS = {
     "frequency": "One over the mean interval between a client's changes or, if none has two, over the stream's length.",
     "predictability": "One minus the coefficient of variation of those intervals; 1 for a cycle.",
     "coverage": "The share of clients that ever change.",
-    "synchronism": "One minus the mean gap to another client's nearest change, over the gap that chance would give. If only the seasons move, how far the clients go through them in step.",
+    "synchronism": "One minus the mean gap to another client's nearest change, over the gap that chance would give. "
+    "If only the seasons move, how far the clients go through them in step.",
     "direction": "1 if clients that move along one line all go the same way, and 0 if half go the opposite way.",
     "correlation": "The mean cosine between the moves of two clients, their direction aside.",
 }
@@ -78,8 +79,8 @@ def _commonest(values: Iterable[str]) -> str:
 def _gap_by_chance(changes: Sequence[DetectedChange], intervals: Sequence[int], steps: int) -> float:
     """Return the mean gap to another client's nearest change if clients changed independently.
 
-    A uniform point lies a quarter of an interval from the nearest of changes that are spread evenly. If each client changes once, two
-    uniform points lie a third of their range apart, and that range is taken to start at the first change.
+    A uniform point lies a quarter of an interval from the nearest of changes that are spread evenly. If each client
+    changes once, two uniform points lie a third of their range apart. That range starts at the first change.
     """
     span = steps - min(change.step for change in changes)
     clients = len(changes) - len(intervals)

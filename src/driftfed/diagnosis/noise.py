@@ -151,10 +151,7 @@ def _extrapolated(inflation: Floats, wandering: Floats, widths: int) -> Floats:
     """Continue the inflation to wider windows, as the power of the width that it has followed lately."""
     doublings = min(len(inflation) - 1, 2)
     last = inflation[-1]
-    if doublings:
-        power = np.log2(last / inflation[-1 - doublings]) / doublings
-    else:
-        power = np.full_like(last, 1.0)
+    power = np.log2(last / inflation[-1 - doublings]) / doublings if doublings else np.ones_like(last)
     power = power.clip(0, _STEEPEST) * wandering
     further = [last * 2 ** (power * step) for step in range(1, widths - len(inflation) + 1)]
     return np.array([*inflation, *further])

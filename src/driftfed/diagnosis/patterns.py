@@ -12,8 +12,6 @@ from driftfed.diagnosis.detection import Detection
 from driftfed.diagnosis.numerics import TINY
 from driftfed.diagnosis.summaries import CellSummaries
 
-_LEAST_SHARE = 0.3  # of the variance of a term's means, that a cycle explains
-_LEAST_PROMINENCE = 12.0
 _LEAST_TREND = 0.5  # in standard deviations of one row, from the first step to the last
 _LEAST_AGREEMENT = 0.6  # the share of the clients that have a trend, and in the same direction
 
@@ -44,20 +42,12 @@ def find_patterns(detection: Detection, summaries: Mapping[int, CellSummaries], 
     """Return the cycles and trends that explain much of some term."""
     fit = detection.seasons
     is_plain = criteria.of_kind("label", "mean")
-    shares = (
-        fit.shares * (fit.prominence >= _LEAST_PROMINENCE) * np.isfinite(criteria.least_moves)
-        if detection.cycles
-        else []
-    )
-    strong = [place for place, of_cycle in enumerate(shares) if of_cycle.max() >= _LEAST_SHARE]
+    shares = fit.strong_shares() * np.isfinite(criteria.least_moves)
+    strong = [place for place, of_cycle in enumerate(shares) if of_cycle.any()]
     strong.sort(key=lambda place: -shares[place].sum())
     seasons = []
     for place in strong:
-        terms = [
-            term
-            for term in np.argsort(-shares[place]).tolist()
-            if is_plain[term] and shares[place][term] >= _LEAST_SHARE
-        ]
+        terms = [term for term in np.argsort(-shares[place]).tolist() if is_plain[term] and shares[place][term]]
         seasons.append(Season(detection.cycles[place].period, [criteria.terms[term] for term in terms]))
 
     rises = np.array(

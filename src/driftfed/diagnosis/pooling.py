@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import bdtrc, ndtr
 
 from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed.diagnosis.series import LONG_SERIES, Estimate, Windows
+from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES, Estimate, Windows
 from driftfed.diagnosis.summaries import CellSummaries, weighted_mean
 from driftfed.diagnosis.timelines import Timeline, common_timing, overlapping_groups
 from driftfed.diagnosis.timing import SeriesWindows, Transition
@@ -99,7 +99,7 @@ def add_small_groups(clients: Sequence[Timeline], terms: Flags, false_alarm_rate
     The statistic is that of Berk and Jones (1979). The clients' series must be free of the noise that they share.
     """
     last_step = max(int(client.series.steps[-1]) for client in clients)
-    shortest = 3 if last_step >= LONG_SERIES else 1
+    shortest = LONG_SEGMENT if last_step >= LONG_SERIES else 1
     splits = np.unique(np.linspace(1, last_step, _MOST_SPLITS).astype(np.int64))
     widths = shortest * 4 ** np.arange((last_step // shortest).bit_length() // 2 + 1)
     z = np.array([_scan(client, splits, widths, terms, shortest) for client in clients])
@@ -112,7 +112,7 @@ def add_small_groups(clients: Sequence[Timeline], terms: Flags, false_alarm_rate
         if chances[1:].min(initial=1) > false_alarm_rate / tests:
             return
         size, best = np.unravel_index(chances[1:].argmin(), chances[1:].shape)
-        members = np.flatnonzero(signed[:, hopeful[best]] >= largest[size + 1, best])
+        members = np.flatnonzero(signed[:, hopeful[best]] >= largest[size + 1, best]).tolist()
         width, split, _ = np.unravel_index(hopeful[best], (*z.shape[1:3], 2 * z.shape[3]))
         _add_group([clients[member] for member in members], int(splits[split]), int(widths[width]))
         for member in members:

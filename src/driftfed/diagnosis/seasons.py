@@ -20,6 +20,8 @@ _BACKGROUND_FACTOR = 2.0  # A harmonic is kept from so many times the power arou
 _MEAN_OF_GEOMETRIC = np.pi / 4  # for two independent ordinates of a periodogram, each with the mean 1
 _RIDGE = 0.02  # times what a harmonic's own cells weigh
 _REFILLS = 3  # of the cells that lack a term, with their fitted values
+_LEAST_SHARE = 0.3
+_LEAST_PROMINENCE = 12.0
 _LASTING = 0.2  # of the longest period. A shorter concept may be a part of the season.
 
 
@@ -43,6 +45,10 @@ class Seasons(NamedTuple):
     expected: dict[int, Expected]
     shares: Floats  # of the variance of the cells' means, that the cycle explains
     prominence: Floats  # of its strongest harmonic over the frequencies around it
+
+    def strong_shares(self) -> Floats:
+        """Return the shares, or 0 where a cycle is too weak or too doubtful to tell of."""
+        return self.shares * ((self.shares >= _LEAST_SHARE) & (self.prominence >= _LEAST_PROMINENCE))
 
 
 def fit_seasons(
@@ -74,14 +80,9 @@ def fit_seasons(
         season = (_waves(cells.steps, frequencies) @ (own_weights * gains).reshape(-1, terms)).astype(np.float32)
         rest = (cells.means - season) * (cells.weights > 0)
         expected[client] = Expected(season, trends(cells.steps, rest, transitions.get(client, ())))
-    of_cycle = [owners == position for position in range(len(cycles))]
-    return Seasons(
-        expected,
-        shares=np.array([(power * gains)[own].sum(axis=0) / variance for own in of_cycle]),
-        prominence=np.array(
-            [(prominence * power)[own].sum(axis=0) / power[own].sum(axis=0).clip(TINY) for own in of_cycle]
-        ),
-    )
+    of_cycle = owners == np.arange(len(cycles))[:, None]
+    shares = of_cycle @ (power * gains) / variance
+    return Seasons(expected, shares, prominence=of_cycle @ (prominence * power) / (of_cycle @ power).clip(TINY))
 
 
 def _frequencies(cycles: Sequence[Cycle]) -> tuple[Floats, Ints]:

@@ -14,6 +14,7 @@ from driftfed.diagnosis.numerics import TINY, cumulative
 from driftfed.diagnosis.summaries import CellRange, CellSummaries
 
 LONG_SERIES = 40  # From this many cells on, one or two odd cells are outliers, and no concept.
+LONG_SEGMENT = 3  # the fewest cells of a concept in such a series
 CLEAR_MOVE = 3.0  # the z from which a term takes part in a change that has been found
 STILL_SIGNIFICANT = 0.92  # A point that has been moved to its best place may fall a little short of where it was found.
 
@@ -23,6 +24,7 @@ _LARGEST_LOCAL_SQUARE = 30.0
 _PRIOR_DIFFERENCES = 3.0  # A window's own noise is drawn toward the client's, as if by so many differences.
 _PERMUTATION_SHARE = 0.6
 _LONG_TRANSITION = 8  # cells
+_LEAST_OTHER_MOVE = 0.2  # of a term that cannot set off a change by itself
 _NEARLY_BEST = 0.8
 _LEADING_SHARE = 0.4  # of the largest z
 
@@ -137,6 +139,11 @@ class TermSeries:
     def term_strengths(self, move: Estimate) -> Floats:
         """Return each term's evidence of a change. Above 1 it is significant and large."""
         return np.abs(move.z) / self.critical_values * (np.abs(move.value) > self.least_moves)
+
+    def sizeable_z(self, move: Estimate) -> Floats:
+        """Return the z of each term in a change that is known, or 0 if the term moves too little to tell of."""
+        least = np.where(np.isfinite(self.least_moves), self.least_moves / 2, _LEAST_OTHER_MOVE)
+        return move.z * (np.abs(move.value) > least)
 
     def strength(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> Floats:
         """Return the strongest term's evidence of a change between two windows."""

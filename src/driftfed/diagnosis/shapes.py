@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
+from scipy.special import chdtri
 
 from driftfed._support.arrays import Floats, Ints
-from driftfed.diagnosis.numerics import evenly_spaced
+from driftfed.diagnosis.numerics import TINY, cumulative, evenly_spaced
 from driftfed.diagnosis.timing import Transition, ramps
 
 _MOST_PLACES = 300  # at which a step is tried
 _FEWEST_CELLS_FOR_TREND = 16
 _LEAST_TREND_SHARE = 0.3  # of the variance that is left
+_LEAST_LINE_LEFT = 0.03  # of a line's variance, that the changes must leave for its slope to be known
+_JUMP_WIDTH = 4  # the cells on either side of a jump
+_LEAST_JUMP = 4.5  # its z
+_MOST_LEFT_BY_JUMPS = 1.25  # times the variance that neighbouring cells show
 _RAMP_MARKS = 25  # evenly spaced places, between which ramps are tried
 _RAMP_WIDTHS = (3, 6, 12)  # in marks
 
@@ -32,11 +38,34 @@ def best_steps(steps: Ints, values: Floats, basis: Floats) -> Floats:
     return _best_shapes(_abrupt_shapes(steps), values, basis)
 
 
+def likely_levels(steps: Ints, values: Floats) -> Floats:
+    """Return each term's levels between its jumps if those leave only white noise, and otherwise its best step."""
+    step = best_steps(steps, values, level_basis(steps, ()))
+    if len(steps) < _JUMP_WIDTH**2:
+        return step
+    means = (
+        np.diff(cumulative(values)[np.arange(len(steps) - _JUMP_WIDTH + 1) + np.array([[0], [_JUMP_WIDTH]])], axis=0)[0]
+        / _JUMP_WIDTH
+    )
+    moves = np.pad(np.abs(means[_JUMP_WIDTH:] - means[:-_JUMP_WIDTH]), ((_JUMP_WIDTH, _JUMP_WIDTH - 1), (0, 0)))
+    variance = np.median(np.diff(values, axis=0) ** 2, axis=0) / chdtri(1, 0.5) / 2
+    is_jump = moves**2 > _LEAST_JUMP**2 * 2 / _JUMP_WIDTH * variance + TINY
+    is_jump &= moves == maximum_filter1d(moves, 2 * _JUMP_WIDTH - 1, axis=0)
+    segments = is_jump.cumsum(axis=0) + len(steps) * np.arange(values.shape[1])
+    levels = (np.bincount(segments.ravel(), values.ravel()) / np.bincount(segments.ravel()).clip(1))[segments]
+    left = np.square(values - levels).sum(axis=0) / (len(steps) - 1 - is_jump.sum(axis=0)).clip(1)
+    neighbours = np.square(np.diff(values - levels, axis=0)).mean(axis=0) / 2
+    return np.where((is_jump.sum(axis=0) > 1) & (left < _MOST_LEFT_BY_JUMPS * neighbours), levels, step).astype(
+        np.float32
+    )
+
+
 def trends(steps: Ints, values: Floats, transitions: Sequence[Transition]) -> Floats:
     """Return a line for each term that has one: alone or with a step, it fits better than any one change does."""
-    if len(steps) < _FEWEST_CELLS_FOR_TREND:
-        return np.zeros_like(values)
     basis = level_basis(steps, transitions)
+    line = residuals_of(steps.astype(np.float64), basis)
+    if len(steps) < _FEWEST_CELLS_FOR_TREND or line.var() < _LEAST_LINE_LEFT * steps.var():
+        return np.zeros_like(values)
     with_line = level_basis(steps, transitions, steps)
     marks = np.linspace(steps[0], steps[-1], _RAMP_MARKS)
     timings = [(marks[i], marks[i + width]) for width in _RAMP_WIDTHS for i in range(1, len(marks) - width - 1)]
@@ -49,8 +78,7 @@ def trends(steps: Ints, values: Floats, transitions: Sequence[Transition]) -> Fl
     of_change = misfit(values - _best_shapes(changes, values, basis), basis)
     fits_alone = misfit(values, with_line) < np.minimum(of_change, (1 - _LEAST_TREND_SHARE) * misfit(values, basis))
     fits_with_step = misfit(values - step, with_line) < (1 - _LEAST_TREND_SHARE) * of_change
-    line = residuals_of(steps.astype(np.float64), basis)
-    slopes = line @ (values - step * fits_with_step) / max(line @ line, 1e-6)
+    slopes = line @ (values - step * fits_with_step) / max(float(line @ line), 1e-6)
     return np.outer(steps - steps.mean(), slopes * (fits_alone | fits_with_step)).astype(np.float32)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
 from driftfed.diagnosis.numerics import TINY
-from driftfed.diagnosis.series import CellProgress, TermSeries, Windows
+from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES, CellProgress, TermSeries, Windows
 
 CLEARLY_BETTER_FIT = 12.0  # the drop in chi-squared that justifies a freer timing; about 3.5 standard deviations
 SHORTEST_SLOW = 2  # a slow transition has at least so many steps between its concepts
@@ -77,6 +77,10 @@ def best_timing(clients: Sequence[SeriesWindows], guess: Transition) -> Transiti
     """
     earliest = max(int(series.steps[(windows.start + windows.stop - 1) // 2]) for series, windows in clients) + 1
     latest = min(int(series.steps[(windows.resume + windows.end - 1) // 2]) for series, windows in clients)
+    if len(clients[0].series) >= LONG_SERIES:  # A concept then needs some cells of its own.
+        steps = clients[0].series.steps
+        earliest = max(earliest, int(steps[LONG_SEGMENT]))
+        latest = min(latest, int(steps[-LONG_SEGMENT]))
     if earliest > latest:
         return guess
     progress = [client.progress() for client in clients]

@@ -12,6 +12,7 @@ from driftfed.diagnosis.clients.columns import Columns
 from driftfed.diagnosis.clients.terms import Term
 from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.events import Event
+from driftfed.diagnosis.peaks import LABEL
 from driftfed.diagnosis.seasons import Seasons
 from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.streams.schema import Schema
@@ -43,14 +44,14 @@ class Tracer(NamedTuple):
     seasons: Seasons
 
     def trace(self, event: Event) -> Trace:
-        """Return the trace of the term that moves most clearly, unless one that is easier to read does nearly as well."""
+        """Trace the term that moves most clearly, unless one that is easier to read does nearly as well."""
         z = np.array([change.z for change in event.changes])
         preference = [
             _OTHER_LOSS_PREFERENCE if term.kind == "loss" and term.position else _PREFERENCE.get(term.kind, 1)
             for term in self.criteria.terms
         ]
         one_way = np.maximum(z.clip(0).sum(axis=0), (-z).clip(0).sum(axis=0))
-        term = int((one_way * preference).argmax())
+        term = LABEL if event.is_peak else int((one_way * preference).argmax())
         if self.criteria.terms[term].kind == "label" and len(self.basis.shown_classes) == 2:
             term = 1
         shown = [change for change in event.changes if change.z[term] * z[:, term].sum() >= 0]

@@ -54,12 +54,12 @@ def headline(examination: Examination) -> str:
     changed = len({change.client for change in examination.changes})
     judged = len(schema.clients) - len(examination.thin_clients)
     found = f"{counted(len(events), 'event')} at {changed:,} of {counted(judged, 'client')}"
-    harmful = sum(event.harm >= least_harm(schema) for event in events)
-    if len(events) == 1:
-        return f"{found}. It {'harms' if harmful else 'hardly harms'} a model."
-    if harmful in (0, len(events)):
-        return f"{found}. {'Each harms a model' if harmful else 'None harms a model much'}."
-    return f"{found}. {harmful:,} of them {'harms' if harmful == 1 else 'harm'} a model."
+    weighty = sum(event.weight >= least_harm(schema) for event in events)
+    if weighty == len(events):
+        return f"{found}."
+    if not weighty:
+        return f"{found}, of little harm to a model."
+    return f"{found}. {weighty:,} of them {'matters' if weighty == 1 else 'matter'} to a model."
 
 
 def remarks(examination: Examination) -> Iterator[str]:
@@ -75,19 +75,16 @@ def remarks(examination: Examination) -> Iterator[str]:
         differences = joined([_DIFFERENCES[form] for form in examination.lasting_differences])
         yield f"Apart from any change, the clients differ for good in {differences}."
     if examination.thin_clients:
-        yield f"Too thin to judge: {listing((schema.clients[each] for each in examination.thin_clients), _CLIENTS_NAMED)}."
+        names = [schema.clients[client] for client in examination.thin_clients]
+        yield f"Too thin to judge: {listing(names, _CLIENTS_NAMED)}."
 
 
 def describe_event(event: Event, trace: Trace, schema: Schema) -> str:
     """Say when and where an event happened, what it did, and what it costs."""
     first, last = event.timing
     span = f"From {when(first, schema)}" if last == first else f"Between {when(first, schema)} and {when(last, schema)}"
-    what = {
-        "real": "the same inputs came to have other labels",
-        "prior": "the mix of classes moved" if schema.classes else "the label's level moved",
-        "virtual": "the inputs moved",
-    }[event.form]
-    parts = [f"{span}, {what} at {_where(event, schema)} ({event.speed} {event.form} drift)."]
+    kind = "" if event.is_peak else f" ({event.speed} {event.form} drift)"
+    parts = [f"{span}, {_what(event, trace, schema)} at {_where(event, schema)}{kind}."]
     if trace.term.kind in ("label", "mean", "spread", "stuck", "missing"):
         observed, expected = (_value(each, trace.term, schema) for each in (trace.observed_after, trace.expected_after))
         place = f" at {trace.clients:,} of them" if trace.clients < len(event.changes) else ""
@@ -141,6 +138,20 @@ def _value(value: float, term: Term, schema: Schema) -> str:
     if is_share(term, schema):
         return f"{value:.0%}"
     return f"{value:,.0f}" if abs(value) >= 100 else np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def _what(event: Event, trace: Trace, schema: Schema) -> str:
+    if event.is_peak:
+        return "the season's peak was far higher than usual"
+    if event.form == "virtual":
+        return "the inputs moved"
+    if event.form == "prior":
+        return "the mix of classes moved" if schema.classes else "the label's level moved"
+    if schema.forecasting:
+        return "the series began to move in another way"
+    if trace.term.kind == "label":
+        return "the label moved in a way that the inputs do not explain"
+    return "the same inputs came to have other labels"
 
 
 def _where(event: Event, schema: Schema) -> str:

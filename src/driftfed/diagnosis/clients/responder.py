@@ -1,4 +1,4 @@
-"""Answering a diagnosis's questions from samples. Every answer is a sum over cells, and over the clients that are here."""
+"""Answering a diagnosis's questions from samples. Every answer is a sum over the cells that are here."""
 
 from collections.abc import Iterator
 from typing import Any

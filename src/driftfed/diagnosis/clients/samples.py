@@ -1,7 +1,7 @@
 """The samples of a stream, client by client. This is the only module of a diagnosis that reads a step."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def _joined(cells: list[_Cell], schema: Schema) -> ClientSamples:
     steps, places = np.unique([cell.step for cell in cells], return_inverse=True)
     sizes = np.bincount(places, [len(cell.labels) for cell in cells]).astype(np.int64)
     inputs = np.concatenate([cell.inputs for cell in cells])
-    labels = np.concatenate([cell.labels for cell in cells])
+    labels: Any = np.concatenate([cell.labels for cell in cells])
     actual = np.concatenate([cell.actual for cell in cells]).astype(np.float64)
     if schema.target is None:
         return ClientSamples(steps, sizes, inputs, labels, labels, actual)
