@@ -14,7 +14,7 @@ _LARGEST_LOADING = 2.0
 
 
 def common_noise(residuals: Mapping[int, CellSummaries], steps: int) -> dict[int, Floats]:
-    """Return the part of each client's means that the other clients' explain. The means are free of known changes.
+    """Return the part of each client's means that the other clients' explain.
 
     It is a multiple of the others' winsorised mean, which a change at a few of them hardly moves.
     """
@@ -34,9 +34,12 @@ def common_noise(residuals: Mapping[int, CellSummaries], steps: int) -> dict[int
     correlations = []
     for row, (client, cells) in zip(winsorised, residuals.items(), strict=True):
         others = ((total - row) * share)[cells.steps] * (cells.weights > 0)
-        product = (others * cells.means).sum(axis=0)
-        square = np.square(others).sum(axis=0).clip(TINY)
-        correlations.append(product / np.sqrt(square * np.square(cells.means).sum(axis=0)).clip(TINY))
+        # Differences between steps are hardly swayed by a change that is not known yet.
+        own_moves = np.diff(cells.means, axis=0)
+        other_moves = np.diff(others, axis=0)
+        product = (other_moves * own_moves).sum(axis=0)
+        square = np.square(other_moves).sum(axis=0).clip(TINY)
+        correlations.append(product / np.sqrt(square * np.square(own_moves).sum(axis=0)).clip(TINY))
         parts[client] = others * (product / square).clip(0, _LARGEST_LOADING)
     # A client has a part in the order statistics, and so looks a little correlated with them even if it is not.
     is_shared = np.mean(correlations, axis=0) > _LEAST_CORRELATION + 1 / len(residuals)

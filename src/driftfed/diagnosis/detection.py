@@ -9,6 +9,7 @@ from driftfed._support.arrays import Floats
 from driftfed.diagnosis.common import common_noise
 from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.cycles import calendar_periods, find_period
+from driftfed.diagnosis.jumps import add_jumps
 from driftfed.diagnosis.noise import estimate_noise
 from driftfed.diagnosis.peaks import LABEL, add_unusual_peaks
 from driftfed.diagnosis.pooling import add_pooled, add_small_groups, centred, complete_groups, pool_summaries
@@ -24,6 +25,7 @@ from driftfed.streams.schema import Schema
 # The nominal chance of any false change, for each of the three searches. It is low, since real terms have heavier
 # tails than normal ones.
 _FALSE_ALARM_RATE = 0.002
+_JUMP_RATE = 0.01  # A jump must also pass other tests.
 _PASSES = 3
 _FIRST_HARMONICS = 4  # More would take up a part of the changes, which are not known yet.
 _HARMONICS = 26
@@ -63,10 +65,12 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
         timelines = _search(_adjusted(summaries, seasons), levels, criteria, schema.steps)
         if all(timeline.transitions == transitions[client] for client, timeline in timelines.items()):
             break
+    adjusted = _adjusted(summaries, seasons)
+    add_jumps(timelines, [summaries, adjusted], criteria, schema.steps, _JUMP_RATE)
     seasonal = [cycle.period for cycle, shares in zip(cycles, seasons.strong_shares(), strict=True) if shares[LABEL]]
     has_peaks = not schema.classes and max(seasonal, default=0) > _SHORT_PERIOD
     peaks = add_unusual_peaks(timelines, summaries, max(seasonal)) if has_peaks else set()
-    return Detection(timelines, cycles, seasons, _adjusted(summaries, seasons), peaks)
+    return Detection(timelines, cycles, seasons, adjusted, peaks)
 
 
 def _adjusted(summaries: ByClient, seasons: Seasons) -> dict[int, CellSummaries]:

@@ -26,7 +26,7 @@ _MEDIAN_CELLS = 3
 def add_unusual_peaks(
     timelines: Mapping[int, Timeline], summaries: Mapping[int, CellSummaries], period: float
 ) -> set[tuple[int, Transition]]:
-    """Add a transition where a client rises above its usual peak, and one where it falls back. Return the first ones."""
+    """Add a transition where a client rises above its usual peak, and one where it falls back. Return the former."""
     starts = set()
     for client, timeline in timelines.items():
         series = timeline.series

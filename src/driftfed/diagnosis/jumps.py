@@ -1,0 +1,161 @@
+"""Sharp jumps in a long series, which the main search may lose within a slow change or take for a part of the season.
+
+Each term's largest move between neighbouring windows is set against all its other such moves, so no model of the noise
+or of the other changes is needed.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter
+from scipy.special import ndtri, stdtr
+
+from driftfed._support.arrays import Floats, Ints
+from driftfed.diagnosis.common import common_noise
+from driftfed.diagnosis.criteria import Criteria
+from driftfed.diagnosis.numerics import TINY, cumulative
+from driftfed.diagnosis.pooling import pool_summaries
+from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES
+from driftfed.diagnosis.summaries import CellSummaries
+from driftfed.diagnosis.timelines import Timeline
+from driftfed.diagnosis.timing import Transition
+
+_WIDTHS = (4, 8, 16, 32)
+_LEAST_WINDOWS = 4  # that must fit into the series
+_DEGREES_PER_WINDOW = 1.5  # of freedom, since the windows overlap
+_PRIOR_DEGREES = 20  # as which the other clients' moves count, at most
+_LEAST_LEAD = 1.5  # over the term's next largest move
+_LEAST_SHARPNESS = 0.6  # the share of the move that the nearest cells make
+_LEAST_SHARE_OF_MOVE = 0.5
+_OUTLIER_DISTANCE = 3.0  # from the running median, in median distances between neighbouring cells
+_MEDIAN_CELLS = 5
+
+ByClient = Mapping[int, CellSummaries]
+
+
+class _Jump(NamedTuple):
+    strength: float
+    step: int
+    term: int
+    width: int
+    move: float
+
+
+class _Scan(NamedTuple):
+    """Each term's largest move for one width, and the mean square and the largest of its moves elsewhere."""
+
+    places: Ints
+    moves: Floats
+    variances: Floats
+    runners_up: Floats
+    degrees: float
+
+
+def add_jumps(
+    timelines: Mapping[int, Timeline], versions: Sequence[ByClient], criteria: Criteria, steps: int, rate: float
+) -> None:
+    """Add the jumps of single clients and of all together, in any of the ``versions`` of their cells."""
+    placed: dict[int, list[int]] = {client: [] for client in timelines}
+    found: list[tuple[_Jump, ByClient, Sequence[int]]] = []
+    for version in versions:
+        long = {client: cells for client, cells in version.items() if len(cells.steps) >= LONG_SERIES}
+        if not long:
+            return
+        shared = common_noise(long, steps)
+        own = {client: cells._replace(means=cells.means - shared[client]) for client, cells in long.items()}
+        found += [(jump, long, [client]) for client, jump in _jumps(own, criteria, rate / len(own))]
+        if len(long) > 1:
+            found += [
+                (jump, long, list(long)) for _, jump in _jumps({0: pool_summaries(list(long.values()))}, criteria, rate)
+            ]
+
+    for jump, version, clients in sorted(found, key=lambda each: -each[0].strength):
+        for client in clients:
+            is_new = all(abs(jump.step - step) > jump.width for step in placed[client])
+            if is_new and _makes(version[client], jump):
+                placed[client].append(jump.step)
+                _place(timelines[client], jump.step)
+
+
+def _jumps(clients: ByClient, criteria: Criteria, rate: float) -> Iterator[tuple[int, _Jump]]:
+    """Yield the clients' significant jumps."""
+    values = {client: _without_outliers(cells.means) for client, cells in clients.items()}
+    for width in _WIDTHS:
+        scans = {client: _scan(each, width) for client, each in values.items() if len(each) >= _LEAST_WINDOWS * width}
+        if not scans:
+            return
+        usual = np.median([scan.variances for scan in scans.values()], axis=0)
+        for client, scan in scans.items():
+            cells = clients[client]
+            prior = min((len(scans) - 1) * scan.degrees, _PRIOR_DEGREES)
+            # A client that is noisier than usual is taken to be so.
+            variances = np.maximum(
+                (scan.degrees * scan.variances + prior * usual) / (scan.degrees + prior), scan.variances
+            )
+            z = -ndtri(stdtr(scan.degrees + prior, -np.abs(scan.moves) / np.sqrt(variances + TINY)).clip(1e-300))
+            strengths = z / criteria.critical_values(rate, len(cells.steps))
+            is_large = np.abs(scan.moves) > np.maximum(
+                criteria.least_moves * cells.deviations, _LEAST_LEAD * scan.runners_up
+            )
+            for term in np.flatnonzero(is_large & (strengths > 1)).tolist():
+                place = _sharp_place(values[client][:, term], int(scan.places[term]), width, float(scan.moves[term]))
+                if place and cells.weights[max(place - width, 0) : place + width, term].all():
+                    yield (
+                        client,
+                        _Jump(float(strengths[term]), int(cells.steps[place]), term, width, float(scan.moves[term])),
+                    )
+
+
+def _without_outliers(values: Floats) -> Floats:
+    medians = median_filter(values, (_MEDIAN_CELLS, 1), mode="mirror")
+    reach = _OUTLIER_DISTANCE * np.median(np.abs(np.diff(values, axis=0)), axis=0)
+    return values.clip(medians - reach, medians + reach)
+
+
+def _scan(values: Floats, width: int) -> _Scan:
+    sums = cumulative(values)
+    places = np.arange(width, len(values) - width + 1)
+    moves = (sums[places + width] - 2 * sums[places] + sums[places - width]) / width
+    best = np.abs(moves - np.median(moves, axis=0)).argmax(axis=0)
+    is_elsewhere = np.abs(np.arange(len(moves))[:, None] - best) >= width
+    counts = is_elsewhere.sum(axis=0).clip(1)
+    moves -= (moves * is_elsewhere).sum(axis=0) / counts  # That is what a trend adds.
+    others = np.abs(moves) * is_elsewhere
+    degrees = _DEGREES_PER_WINDOW * max(len(values) / width - 3, 1)
+    largest = moves[best, np.arange(len(best))]
+    return _Scan(places[best], largest, np.square(others).sum(axis=0) / counts, others.max(axis=0), degrees)
+
+
+def _sharp_place(values: Floats, place: int, width: int, move: float) -> int | None:
+    """Return the least-squares place of a step near this one, unless the cells beside it make little of the move."""
+    start = max(place - 2 * width, 0)
+    near = values[start : place + 2 * width] * np.sign(move)
+    before = np.arange(1, len(near))
+    scores = -(near - near.mean()).cumsum()[:-1] / np.sqrt(before * (len(near) - before))
+    place = start + int(before[np.where(np.abs(start + before - place) <= width // 2, scores, -np.inf).argmax()])
+    reach = max(width // 4, 2)
+    nearest = values[place : place + reach].mean() - values[place - reach : place].mean()
+    return place if nearest / move > _LEAST_SHARPNESS else None
+
+
+def _makes(cells: CellSummaries, jump: _Jump) -> bool:
+    """Say whether a client's own means make much of a jump. It may have come from the other clients'."""
+    place = int(np.searchsorted(cells.steps, jump.step))
+    if not LONG_SEGMENT <= place <= len(cells.steps) - LONG_SEGMENT:
+        return False
+    values = cells.means[:, jump.term]
+    move = values[place : place + jump.width].mean() - values[max(place - jump.width, 0) : place].mean()
+    return bool(move / jump.move > _LEAST_SHARE_OF_MOVE)
+
+
+def _place(timeline: Timeline, step: int) -> None:
+    """Give a client an abrupt transition, in the place of any that it has at that time."""
+    steps = timeline.series.steps
+    place = int(np.searchsorted(steps, step))
+    first, last = steps[[place - LONG_SEGMENT + 1, place + LONG_SEGMENT - 1]]
+    clashing = [each for each in timeline.transitions if each.step <= last and first <= each.last]
+    if len(clashing) == 1 and not clashing[0].duration:
+        return
+    timeline.transitions[:] = [each for each in timeline.transitions if each not in clashing]
+    timeline.add(Transition(step, step))
