@@ -66,7 +66,7 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
         if all(timeline.transitions == transitions[client] for client, timeline in timelines.items()):
             break
     adjusted = _adjusted(summaries, seasons)
-    add_jumps(timelines, [summaries, adjusted], criteria, schema.steps, _JUMP_RATE)
+    add_jumps(timelines, summaries, adjusted, criteria, schema.steps, _JUMP_RATE)
     seasonal = [cycle.period for cycle, shares in zip(cycles, seasons.strong_shares(), strict=True) if shares[LABEL]]
     has_peaks = not schema.classes and max(seasonal, default=0) > _SHORT_PERIOD
     peaks = add_unusual_peaks(timelines, summaries, max(seasonal)) if has_peaks else set()

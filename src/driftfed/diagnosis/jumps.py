@@ -27,7 +27,11 @@ _DEGREES_PER_WINDOW = 1.5  # of freedom, since the windows overlap
 _PRIOR_DEGREES = 20  # as which the other clients' moves count, at most
 _LEAST_LEAD = 1.5  # over the term's next largest move
 _LEAST_SHARPNESS = 0.6  # the share of the move that the nearest cells make
-_LEAST_SHARE_OF_MOVE = 0.5
+_LEAST_SHARE = 0.5  # of a move, that a client must make and that must last
+_LEAST_UNSEASONAL_SHARE = 0.3
+_LASTING_CELLS = 32
+_LEAST_LOCAL_Z = 4.0
+_KINDS = ("label", "prediction", "mean", "spread", "stuck", "loss", "boundary")  # The others have long bursts.
 _OUTLIER_DISTANCE = 3.0  # from the running median, in median distances between neighbouring cells
 _MEDIAN_CELLS = 5
 
@@ -53,12 +57,17 @@ class _Scan(NamedTuple):
 
 
 def add_jumps(
-    timelines: Mapping[int, Timeline], versions: Sequence[ByClient], criteria: Criteria, steps: int, rate: float
+    timelines: Mapping[int, Timeline],
+    summaries: ByClient,
+    adjusted: ByClient,
+    criteria: Criteria,
+    steps: int,
+    rate: float,
 ) -> None:
-    """Add the jumps of single clients and of all together, in any of the ``versions`` of their cells."""
+    """Add the jumps of single clients and of all together, with and without their seasons, which may be wrong."""
     placed: dict[int, list[int]] = {client: [] for client in timelines}
     found: list[tuple[_Jump, ByClient, Sequence[int]]] = []
-    for version in versions:
+    for version in (summaries, adjusted):
         long = {client: cells for client, cells in version.items() if len(cells.steps) >= LONG_SERIES}
         if not long:
             return
@@ -72,8 +81,12 @@ def add_jumps(
 
     for jump, version, clients in sorted(found, key=lambda each: -each[0].strength):
         for client in clients:
-            is_new = all(abs(jump.step - step) > jump.width for step in placed[client])
-            if is_new and _makes(version[client], jump):
+            is_new = all(abs(jump.step - step) > max(jump.width // 4, LONG_SEGMENT) for step in placed[client])
+            if (
+                is_new
+                and _share(version[client], jump) > _LEAST_SHARE
+                and _share(adjusted[client], jump) > _LEAST_UNSEASONAL_SHARE
+            ):
                 placed[client].append(jump.step)
                 _place(timelines[client], jump.step)
 
@@ -98,13 +111,13 @@ def _jumps(clients: ByClient, criteria: Criteria, rate: float) -> Iterator[tuple
             is_large = np.abs(scan.moves) > np.maximum(
                 criteria.least_moves * cells.deviations, _LEAST_LEAD * scan.runners_up
             )
-            for term in np.flatnonzero(is_large & (strengths > 1)).tolist():
-                place = _sharp_place(values[client][:, term], int(scan.places[term]), width, float(scan.moves[term]))
-                if place and cells.weights[max(place - width, 0) : place + width, term].all():
-                    yield (
-                        client,
-                        _Jump(float(strengths[term]), int(cells.steps[place]), term, width, float(scan.moves[term])),
-                    )
+            for term in np.flatnonzero(is_large & (strengths > 1) & criteria.of_kind(*_KINDS)).tolist():
+                series = values[client][:, term]
+                move = float(scan.moves[term])
+                place = _sharp_place(series, int(scan.places[term]), width, move)
+                is_measured = place and cells.weights[max(place - width, 0) : place + width, term].all()
+                if place and is_measured and _lasts(series, place, width, move):
+                    yield client, _Jump(float(strengths[term]), int(cells.steps[place]), term, width, move)
 
 
 def _without_outliers(values: Floats) -> Floats:
@@ -139,14 +152,22 @@ def _sharp_place(values: Floats, place: int, width: int, move: float) -> int | N
     return place if nearest / move > _LEAST_SHARPNESS else None
 
 
-def _makes(cells: CellSummaries, jump: _Jump) -> bool:
-    """Say whether a client's own means make much of a jump. It may have come from the other clients'."""
+def _lasts(values: Floats, place: int, width: int, move: float) -> bool:
+    """Say whether a move holds over long windows too, and stands out from the cells around it."""
+    before = values[max(place - _LASTING_CELLS, 0) : place]
+    after = values[place : place + _LASTING_CELLS]
+    variance = sum(np.square(np.diff(side)).mean() / 2 for side in (before[-2 * width :], after[: 2 * width])) / width
+    return bool((np.median(after) - np.median(before)) / move > _LEAST_SHARE and move**2 > _LEAST_LOCAL_Z**2 * variance)
+
+
+def _share(cells: CellSummaries, jump: _Jump) -> float:
+    """Return how much of a jump a client's own means make. It may have come from the other clients'."""
     place = int(np.searchsorted(cells.steps, jump.step))
     if not LONG_SEGMENT <= place <= len(cells.steps) - LONG_SEGMENT:
-        return False
+        return 0
     values = cells.means[:, jump.term]
     move = values[place : place + jump.width].mean() - values[max(place - jump.width, 0) : place].mean()
-    return bool(move / jump.move > _LEAST_SHARE_OF_MOVE)
+    return float(move / jump.move)
 
 
 def _place(timeline: Timeline, step: int) -> None:
