@@ -26,6 +26,7 @@ from driftfed.streams.schema import Schema
 # tails than normal ones.
 _FALSE_ALARM_RATE = 0.002
 _JUMP_RATE = 0.01  # A jump must also pass other tests.
+_LONGEST_TRANSITION = 0.75  # as a share of the series
 _PASSES = 3
 _FIRST_HARMONICS = 4  # More would take up a part of the changes, which are not known yet.
 _HARMONICS = 26
@@ -66,11 +67,22 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
         if all(timeline.transitions == transitions[client] for client, timeline in timelines.items()):
             break
     adjusted = _adjusted(summaries, seasons)
+    for timeline in timelines.values():
+        _drop_trend(timeline, criteria)
     add_jumps(timelines, summaries, adjusted, criteria, schema.steps, _JUMP_RATE)
     seasonal = [cycle.period for cycle, shares in zip(cycles, seasons.strong_shares(), strict=True) if shares[LABEL]]
     has_peaks = not schema.classes and max(seasonal, default=0) > _SHORT_PERIOD
     peaks = add_unusual_peaks(timelines, summaries, max(seasonal)) if has_peaks else set()
     return Detection(timelines, cycles, seasons, adjusted, peaks)
+
+
+def _drop_trend(timeline: Timeline, criteria: Criteria) -> None:
+    """Remove a transition that takes nearly the whole series, unless it shows most in the residuals."""
+    series = timeline.series
+    for transition, windows in zip(list(timeline.transitions), timeline.windows(), strict=True):
+        is_real = criteria.of_form("real")[series.term_strengths(series.move(*windows)).argmax()]
+        if windows.between.length > _LONGEST_TRANSITION * len(series) and not is_real:
+            timeline.transitions.remove(transition)
 
 
 def _adjusted(summaries: ByClient, seasons: Seasons) -> dict[int, CellSummaries]:

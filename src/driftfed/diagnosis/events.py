@@ -66,8 +66,9 @@ class Event(NamedTuple):
 
     @property
     def until(self) -> int | None:
-        """The step by which the clients were back, if most of them went back."""
-        return int(np.median([change.step for change in self.returns])) if self.returns else None
+        """The step by which the clients were back, if many of them went back."""
+        are_back = 3 * len(self.returns) > len(self.changes)
+        return int(np.median([change.step for change in self.returns])) if are_back else None
 
     @property
     def columns(self) -> list[str]:
@@ -93,7 +94,7 @@ def find_events(changes: Sequence[DetectedChange], schema: Schema) -> list[Event
         undone = [event_of[key] for key in keys if key in event_of]
         earlier = max(undone, key=lambda one: sum(other is one for other in undone), default=None)
         shared = sum(other is earlier for other in undone)
-        if earlier and 2 * shared > len(event.changes) and 3 * shared > len(earlier.changes):
+        if earlier and 2 * shared > len(event.changes):
             earlier.returns.extend(event.changes)
         else:
             events.append(event)

@@ -30,7 +30,8 @@ _LEAST_SHARPNESS = 0.6  # the share of the move that the nearest cells make
 _LEAST_SHARE = 0.5  # of a move, that a client must make and that must last
 _LEAST_UNSEASONAL_SHARE = 0.3
 _LASTING_CELLS = 32
-_LEAST_LOCAL_Z = 4.0
+_LEAST_LOCAL_Z = 4.5
+_MOST_SMOOTHNESS = 2.5  # the variance of some cells, over what their neighbours' differences show
 _KINDS = ("label", "prediction", "mean", "spread", "stuck", "loss", "boundary")  # The others have long bursts.
 _OUTLIER_DISTANCE = 3.0  # from the running median, in median distances between neighbouring cells
 _MEDIAN_CELLS = 5
@@ -156,8 +157,13 @@ def _lasts(values: Floats, place: int, width: int, move: float) -> bool:
     """Say whether a move holds over long windows too, and stands out from the cells around it."""
     before = values[max(place - _LASTING_CELLS, 0) : place]
     after = values[place : place + _LASTING_CELLS]
-    variance = sum(np.square(np.diff(side)).mean() / 2 for side in (before[-2 * width :], after[: 2 * width])) / width
-    return bool((np.median(after) - np.median(before)) / move > _LEAST_SHARE and move**2 > _LEAST_LOCAL_Z**2 * variance)
+    sides = (before[-width:], after[:width])
+    variance = np.mean([side.var() for side in sides])
+    roughness = np.mean([np.square(np.diff(side)).mean() / 2 for side in sides])
+    # Cells that glide count as one observation.
+    observations = width if variance < _MOST_SMOOTHNESS * roughness else 2
+    stands_out = move**2 > _LEAST_LOCAL_Z**2 * 2 * variance / observations
+    return bool(stands_out and (np.median(after) - np.median(before)) / move > _LEAST_SHARE)
 
 
 def _share(cells: CellSummaries, jump: _Jump) -> float:

@@ -21,6 +21,7 @@ _LEAST_RATIO = 1.5  # of a peak's height above the usual trough, to the median o
 _LEAST_DEVIATIONS = 6.0  # of one cell, by which it exceeds that median
 _LEAST_CELLS = 3
 _MEDIAN_CELLS = 3
+_LEAD = 4  # steps by which a known transition may precede the wave that it begins
 
 
 def add_unusual_peaks(
@@ -30,14 +31,17 @@ def add_unusual_peaks(
     starts = set()
     for client, timeline in timelines.items():
         series = timeline.series
+        whole = range(series.steps[-1] + 1)
         if any(abs(series.move(*windows).z[LABEL]) > 2 * CLEAR_MOVE for windows in timeline.windows()):
             continue  # Its level has changed, so its peaks cannot be compared.
         for first, stop in _unusual_waves(summaries[client], period):
             start, end = (Transition(step, step) for step in (first, stop))
-            if not timeline.has_near(start) and timeline.windows_for(start, range(series.steps[-1] + 1)):
-                timeline.add(start)
-                starts.add((client, start))
-                if not timeline.has_near(end) and timeline.windows_for(end, range(series.steps[-1] + 1)):
+            known = [each for each in timeline.transitions if first - _LEAD <= each.last and each.step < stop]
+            if known or timeline.windows_for(start, whole):
+                starts.add((client, known[0] if known else start))
+                if not known:
+                    timeline.add(start)
+                if len(known) < 2 and not timeline.has_near(end) and timeline.windows_for(end, whole):
                     timeline.add(end)
     return starts
 
