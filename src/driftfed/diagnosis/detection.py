@@ -22,10 +22,9 @@ from driftfed.diagnosis.timing import Transition
 from driftfed.diagnosis.transitions import find_transitions
 from driftfed.streams.schema import Schema
 
-# The nominal chance of any false change, for each of the three searches. It is low, since real terms have heavier
+# The nominal chance of any false change, for each of the searches. It is low, since real terms have heavier
 # tails than normal ones.
 _FALSE_ALARM_RATE = 0.002
-_JUMP_RATE = 0.01  # A jump must also pass other tests.
 _LONGEST_TRANSITION = 0.75  # as a share of the series
 _PASSES = 3
 _FIRST_HARMONICS = 4  # More would take up a part of the changes, which are not known yet.
@@ -69,7 +68,7 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
     adjusted = _adjusted(summaries, seasons)
     for timeline in timelines.values():
         _drop_trend(timeline, criteria)
-    add_jumps(timelines, summaries, adjusted, criteria, schema.steps, _JUMP_RATE)
+    add_jumps(timelines, summaries, adjusted, criteria, schema.steps, _FALSE_ALARM_RATE)
     seasonal = [cycle.period for cycle, shares in zip(cycles, seasons.strong_shares(), strict=True) if shares[LABEL]]
     has_peaks = not schema.classes and max(seasonal, default=0) > _SHORT_PERIOD
     peaks = add_unusual_peaks(timelines, summaries, max(seasonal)) if has_peaks else set()

@@ -17,6 +17,7 @@ _LEAST_LABEL_MOVE = 0.03  # A smaller change of the class mix counts as a side e
 _LEAST_LEVEL_MOVE = 0.2  # likewise for a number, in its standard deviations
 _MIXTURE_ERROR_SHARE = 0.2  # of the conflict between the sides; an even mixture of them would show a half
 _MIXTURE_STRAIGHTNESS = 0.9  # The mean of a mixture lies on the line between the means of its parts.
+_LEAST_CELLS_FOR_INTERCEPT = 4
 _COLUMN_KINDS = ("mean", "spread", "stuck", "missing")
 
 
@@ -88,6 +89,8 @@ def _costs_by_terms(evidence: Evidence, schema: Schema) -> tuple[float, float]:
     """Return the rise in the reference's error. For a number, that has the intercept that fitted before."""
     if schema.classes:
         return float(evidence.move.value[evidence.criteria.terms.index(Term("loss"))]), 0.0
+    if evidence.windows.before.length < _LEAST_CELLS_FOR_INTERCEPT:
+        return 0.0, 0.0
     before, after = evidence.squares_about_earlier_mean(_residual_term(evidence))
     return float(np.sqrt(after / max(before, TINY))) - 1, 0.0
 

@@ -12,11 +12,13 @@ from scipy.ndimage import median_filter
 from scipy.special import ndtri, stdtr
 
 from driftfed._support.arrays import Floats, Ints
+from driftfed.diagnosis.clients.terms import BAND
 from driftfed.diagnosis.common import common_noise
 from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.numerics import TINY, cumulative
 from driftfed.diagnosis.pooling import pool_summaries
 from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES
+from driftfed.diagnosis.shapes import level_basis, residuals_of
 from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.diagnosis.timelines import Timeline
 from driftfed.diagnosis.timing import Transition
@@ -30,11 +32,15 @@ _LEAST_SHARPNESS = 0.6  # the share of the move that the nearest cells make
 _LEAST_SHARE = 0.5  # of a move, that a client must make and that must last
 _LEAST_UNSEASONAL_SHARE = 0.3
 _LASTING_CELLS = 32
-_LEAST_LOCAL_Z = 4.5
+_LEAST_LOCAL_Z = 6.0
+_LEAST_ABRUPTNESS = 3.5
+_ABRUPTNESS_WITHIN_SLOW = 5.5
+_LEAST_MAKERS = 0.7  # the share of the clients that make a jump of all together
 _MOST_SMOOTHNESS = 2.5  # the variance of some cells, over what their neighbours' differences show
 _KINDS = ("label", "prediction", "mean", "spread", "stuck", "loss", "boundary")  # The others have long bursts.
-_OUTLIER_DISTANCE = 3.0  # from the running median, in median distances between neighbouring cells
+_OUTLIER_DISTANCE = 2.5  # from the running median, in usual distances between neighbouring cells
 _MEDIAN_CELLS = 5
+_NEARBY_CELLS = 15
 
 ByClient = Mapping[int, CellSummaries]
 
@@ -45,6 +51,7 @@ class _Jump(NamedTuple):
     term: int
     width: int
     move: float
+    abruptness: float  # the t of a step beside a line
 
 
 class _Scan(NamedTuple):
@@ -72,8 +79,12 @@ def add_jumps(
         long = {client: cells for client, cells in version.items() if len(cells.steps) >= LONG_SERIES}
         if not long:
             return
+        # A jump of the inputs that shows only beside the other clients' is too small to matter.
         shared = common_noise(long, steps)
-        own = {client: cells._replace(means=cells.means - shared[client]) for client, cells in long.items()}
+        own = {
+            client: cells._replace(means=cells.means - shared[client] * ~criteria.of_form("virtual"))
+            for client, cells in long.items()
+        }
         found += [(jump, long, [client]) for client, jump in _jumps(own, criteria, rate / len(own))]
         if len(long) > 1:
             found += [
@@ -81,20 +92,24 @@ def add_jumps(
             ]
 
     for jump, version, clients in sorted(found, key=lambda each: -each[0].strength):
-        for client in clients:
-            is_new = all(abs(jump.step - step) > max(jump.width // 4, LONG_SEGMENT) for step in placed[client])
-            if (
-                is_new
-                and _share(version[client], jump) > _LEAST_SHARE
-                and _share(adjusted[client], jump) > _LEAST_UNSEASONAL_SHARE
-            ):
+        makers = [
+            client
+            for client in clients
+            if _share(version[client], jump) > _LEAST_SHARE and _share(adjusted[client], jump) > _LEAST_UNSEASONAL_SHARE
+        ]
+        if jump.abruptness < _LEAST_ABRUPTNESS or len(makers) < _LEAST_MAKERS * len(clients):
+            continue
+        for client in makers:
+            if all(abs(jump.step - step) > max(jump.width // 4, LONG_SEGMENT) for step in placed[client]):
                 placed[client].append(jump.step)
-                _place(timelines[client], jump.step)
+                _place(timelines[client], jump)
 
 
 def _jumps(clients: ByClient, criteria: Criteria, rate: float) -> Iterator[tuple[int, _Jump]]:
     """Yield the clients' significant jumps."""
     values = {client: _without_outliers(cells.means) for client, cells in clients.items()}
+    # A boundary that glides past a band would look like a jump.
+    is_searched = criteria.of_kind(*_KINDS) & np.array([term != BAND for term in criteria.terms])
     for width in _WIDTHS:
         scans = {client: _scan(each, width) for client, each in values.items() if len(each) >= _LEAST_WINDOWS * width}
         if not scans:
@@ -112,18 +127,27 @@ def _jumps(clients: ByClient, criteria: Criteria, rate: float) -> Iterator[tuple
             is_large = np.abs(scan.moves) > np.maximum(
                 criteria.least_moves * cells.deviations, _LEAST_LEAD * scan.runners_up
             )
-            for term in np.flatnonzero(is_large & (strengths > 1) & criteria.of_kind(*_KINDS)).tolist():
+            for term in np.flatnonzero(is_large & (strengths > 1) & is_searched).tolist():
                 series = values[client][:, term]
                 move = float(scan.moves[term])
                 place = _sharp_place(series, int(scan.places[term]), width, move)
                 is_measured = place and cells.weights[max(place - width, 0) : place + width, term].all()
-                if place and is_measured and _lasts(series, place, width, move):
-                    yield client, _Jump(float(strengths[term]), int(cells.steps[place]), term, width, move)
+                if (
+                    place
+                    and is_measured
+                    and _lasts(series, place, width, move)
+                    and _beats_sampling(cells, term, place, width, move)
+                ):
+                    abruptness = _abruptness(series, place, width) * np.sign(move)
+                    yield client, _Jump(float(strengths[term]), int(cells.steps[place]), term, width, move, abruptness)
 
 
 def _without_outliers(values: Floats) -> Floats:
     medians = median_filter(values, (_MEDIAN_CELLS, 1), mode="mirror")
-    reach = _OUTLIER_DISTANCE * np.median(np.abs(np.diff(values, axis=0)), axis=0)
+    # The distances nearby count too, since a term may be noisy for only a part of the series.
+    distances = np.abs(np.diff(values, axis=0, prepend=values[1:2]))
+    nearby = median_filter(distances, (_NEARBY_CELLS, 1), mode="mirror")
+    reach = _OUTLIER_DISTANCE * np.maximum(nearby, distances.mean(axis=0))
     return values.clip(medians - reach, medians + reach)
 
 
@@ -153,6 +177,23 @@ def _sharp_place(values: Floats, place: int, width: int, move: float) -> int | N
     return place if nearest / move > _LEAST_SHARPNESS else None
 
 
+def _abruptness(values: Floats, place: int, width: int) -> float:
+    """Return the t of a step in a regression of the cells near it on a step and a line."""
+    near = np.arange(max(place - 2 * width, 0), min(place + 2 * width, len(values)))
+    line = level_basis(near, (), near)
+    step = residuals_of((near >= place).astype(np.float64), line)
+    rest = residuals_of(values[near], line)
+    explained = step @ rest / np.linalg.norm(step)
+    return float(explained / np.sqrt(max(rest @ rest - explained**2, TINY) / (len(near) - 3)))
+
+
+def _beats_sampling(cells: CellSummaries, term: int, place: int, width: int, move: float) -> bool:
+    """Say whether a move is more than the rows within the cells would give, which a few cells may hide by chance."""
+    near = slice(max(place - width, 0), place + width)
+    variance = (cells.scatter[near, term] / cells.weights[near, term]).mean()
+    return bool(move**2 > _LEAST_LOCAL_Z**2 * 2 * variance / width)
+
+
 def _lasts(values: Floats, place: int, width: int, move: float) -> bool:
     """Say whether a move holds over long windows too, and stands out from the cells around it."""
     before = values[max(place - _LASTING_CELLS, 0) : place]
@@ -176,13 +217,16 @@ def _share(cells: CellSummaries, jump: _Jump) -> float:
     return float(move / jump.move)
 
 
-def _place(timeline: Timeline, step: int) -> None:
+def _place(timeline: Timeline, jump: _Jump) -> None:
     """Give a client an abrupt transition, in the place of any that it has at that time."""
+    step = jump.step
     steps = timeline.series.steps
     place = int(np.searchsorted(steps, step))
     first, last = steps[[place - LONG_SEGMENT + 1, place + LONG_SEGMENT - 1]]
     clashing = [each for each in timeline.transitions if each.step <= last and first <= each.last]
     if len(clashing) == 1 and not clashing[0].duration:
+        return
+    if any(each.duration for each in clashing) and jump.abruptness < _ABRUPTNESS_WITHIN_SLOW:
         return
     timeline.transitions[:] = [each for each in timeline.transitions if each not in clashing]
     timeline.add(Transition(step, step))

@@ -21,6 +21,8 @@ from driftfed.diagnosis.timing import (
 _TIMING_TOLERANCE = 2  # Transitions that are at most so many steps apart may be the same one.
 _SLOW_TOLERANCE = 3  # So may those that are less far apart than a slow one's duration over this.
 _MOST_CLIENTS_FOR_TIMING = 50  # bounds the cost of fitting one common timing
+_BRIEF_CELLS = 5
+_BRIEF_DOUBT = 1.4
 
 
 class Timeline(NamedTuple):
@@ -53,7 +55,8 @@ class Timeline(NamedTuple):
     def prune(self) -> None:
         """Remove the weakest transition until all that are left are significant."""
         while self.transitions:
-            strengths = [self.series.focus(windows)[1] for windows in self.windows()]
+            focused = [self.series.focus(windows) for windows in self.windows()]
+            strengths = [strength / _doubt(windows, len(self.series)) for windows, strength in focused]
             if min(strengths) > STILL_SIGNIFICANT:
                 return
             del self.transitions[strengths.index(min(strengths))]
@@ -66,6 +69,13 @@ class Timeline(NamedTuple):
             ramp = ramps(self.series.steps, np.array([transition]))[0]
             levels += np.outer(ramp, move.value * (np.abs(move.z) > CLEAR_MOVE))
         return levels
+
+
+def _doubt(windows: Windows, cells: int) -> float:
+    """Return how much more evidence a transition needs. Dependent rows have bursts that look like a brief concept."""
+    is_brief = min(windows.before.length, windows.after.length) <= _BRIEF_CELLS
+    is_at_end = min(windows.stop, cells - windows.resume) <= _BRIEF_CELLS  # No return can bear it out.
+    return float(_BRIEF_DOUBT ** (is_brief + is_at_end))
 
 
 def overlap(first: Transition, second: Transition) -> bool:

@@ -18,7 +18,7 @@ from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.streams.schema import Schema
 
 # A kind of term that is easier to read is shown even if its z is smaller, by up to these factors.
-_PREFERENCE = {"label": 2.5, "mean": 2.5, "stuck": 2.5, "loss": 2.0, "spread": 1.8, "slope": 1.5, "missing": 1.2}
+_PREFERENCE = {"label": 3.0, "mean": 2.5, "stuck": 2.5, "loss": 2.0, "spread": 1.8, "slope": 1.5, "missing": 1.2}
 _OTHER_LOSS_PREFERENCE = 1.2
 
 

@@ -101,7 +101,7 @@ def describe_event(event: Event, trace: Trace, schema: Schema) -> str:
 
 def cost_in_words(cost: float, schema: Schema) -> str:
     """Write a cost with its sign and its unit."""
-    return f"{100 * cost:+.0f} points" if schema.classes else f"{cost:+.0%}"
+    return f"{100 * cost:+z.0f} points" if schema.classes else f"{cost:+z.0%}"
 
 
 def term_title(term: Term, schema: Schema) -> str:

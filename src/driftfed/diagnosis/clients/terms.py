@@ -33,6 +33,8 @@ class Term(NamedTuple):
     position: int = 0  # of its column or class, if it has one
 
 
+BAND = Term("boundary", 1)  # the residual within one band of the margin
+
 # The form of drift that moves the mean of each kind of term
 TERM_FORMS = {
     "label": "prior",  # a class's indicator, or a number's level
@@ -63,7 +65,9 @@ def term_list(basis: Basis) -> list[Term]:
         *(Term("stuck", column) for column in watched if not basis.is_binary[column]),
         *(Term("missing", column) for column in watched if basis.has_gaps[column]),
         *(Term("loss", position) for position in range(2 if basis.has_classes else 3)),
-        *[Term("boundary")] * (contrasts + 1 + (len(_MARGINS) if basis.has_classes else 0)),
+        Term("boundary"),
+        *[BAND] * (len(_MARGINS) if basis.has_classes else 0),
+        *[Term("boundary")] * contrasts,
         *[Term("product")] * (contrasts * inputs),
         *(
             Term("slope", column)
