@@ -24,15 +24,14 @@ def diagnose(
 ) -> None:
     """Find where and when each client's data changed, and measure the ten features of its drift."""
     from driftfed.api.experiment import resolve
-    from driftfed.cli.printing import describe_stream, stream_as_json
+    from driftfed.cli.printing import describe_stream
     from driftfed.diagnosis.clients.asking import StreamClients
     from driftfed.diagnosis.examination import examine
-    from driftfed.diagnosis.output import examination_as_json, write_folder
 
     given = o.given(given)
     folder = Path(out).expanduser() if out else None
     if folder:
-        _check_folder(folder, overwrite)
+        check_folder(folder, overwrite)
     with contextlib.redirect_stdout(sys.stderr):
         stream, _ = resolve(sources, given)
         print(describe_stream(stream.schema))
@@ -40,15 +39,23 @@ def diagnose(
 
     folder = folder or new_folder(f"{stream.schema.name}-diagnosis")
     run_command = shlex.join(["driftfed", "run", *sources, *_as_flags(given)])
+    deliver(examination, folder, run_command, as_json)
+
+
+def deliver(examination: "Examination", folder: Path, run_command: str | None, as_json: bool, **more: Any) -> None:
+    """Write a diagnosis's folder, and print its findings. The JSON also gets ``more``."""
+    from driftfed.cli.printing import stream_as_json
+    from driftfed.diagnosis.output import examination_as_json, write_folder
+
     write_folder(examination, folder, run_command)
     if as_json:
-        answer = examination_as_json(examination) | {"stream": stream_as_json(stream.schema), "out": str(folder)}
-        print(json.dumps(answer))
+        answer = examination_as_json(examination) | {"stream": stream_as_json(examination.schema), "out": str(folder)}
+        print(json.dumps(answer | more))
     else:
         _print_examination(examination, run_command, folder)
 
 
-def _check_folder(folder: Path, overwrite: bool) -> None:
+def check_folder(folder: Path, overwrite: bool) -> None:
     """Refuse a folder that holds anything, unless that is a diagnosis and may be overwritten."""
     from driftfed._support.files import contents
     from driftfed.diagnosis.output import JSON_FILE
@@ -74,7 +81,7 @@ def _as_flags(given: dict[str, Any]) -> list[str]:
     return words
 
 
-def _print_examination(examination: "Examination", run_command: str, folder: Path) -> None:
+def _print_examination(examination: "Examination", run_command: str | None, folder: Path) -> None:
     """Print the findings in a few sentences, the ten features, and what to run next."""
     from driftfed.cli.printing import console, print_table, printable
     from driftfed.diagnosis.advice import advice, next_command

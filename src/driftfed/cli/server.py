@@ -90,6 +90,29 @@ def update(
     print_update(done.outcome, folder, as_json, more | {"exchanges": done.exchanges})
 
 
+@app.command("diagnose")
+def diagnose(
+    folder: _Folder,
+    out: Annotated[Path | None, o.flag("--out", "DIR", "Where to write the diagnosis (DIR/diagnosis).")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Find where and when the sites' data changed, from sums and under their policies."""
+    from driftfed.cli.diagnose import check_folder, deliver
+    from driftfed.cli.printing import describe_stream
+    from driftfed.deploy.server import diagnosing
+    from driftfed.deploy.settings import ServerSettings
+    from driftfed.deploy.transport.credentials import enrolled
+    from driftfed.deploy.transport.flower import open_link
+
+    timeout = ServerSettings.read(folder).timeout
+    out = out.expanduser() if out else folder / "diagnosis"
+    check_folder(out, overwrite=True)
+    with contextlib.redirect_stdout(sys.stderr), logging_to_stderr(), open_link(folder, timeout) as link:
+        done = diagnosing.diagnose(folder, link, enrolled(folder))
+        print(describe_stream(done.examination.schema))
+    deliver(done.examination, out, None, as_json, left_out=done.left_out)
+
+
 @app.command("add-site")
 def add_site(
     folder: _Folder,

@@ -38,8 +38,14 @@ def advice(examination: Examination) -> Advice:
 
 
 def next_command(examination: Examination, run_command: str | None) -> str:
-    """Return the comparison to run next: ``run_command`` with strategies added, or else a call in Python."""
+    """Return the comparison to run next: ``run_command`` with strategies added, or else a call in Python.
+
+    A consortium names its strategies when it is set up.
+    """
     strategies = ["auto", "fedavg", *advice(examination).strategies]
+    layout = examination.schema.table
+    if layout and layout.site is not None:
+        run_command = "driftfed server init ..."
     if run_command:
         return " ".join([run_command, *(f"--strategy {name}" for name in strategies)])
     return f"compare(stream, {strategies})"

@@ -19,7 +19,7 @@ from driftfed.diagnosis.shapes import level_basis, likely_levels, residuals_of
 from driftfed.diagnosis.summaries import CellSummaries
 from driftfed.diagnosis.timelines import Timeline, align_timings
 from driftfed.diagnosis.timing import Transition
-from driftfed.diagnosis.transitions import find_transitions
+from driftfed.diagnosis.transitions import find_transitions, join_pieces
 from driftfed.streams.schema import Schema
 
 # The nominal chance of any false change, for each of the searches. It is low, since real terms have heavier
@@ -133,6 +133,9 @@ def _search(
         whole = _series(adjusted, residuals, criteria, may_change=True)
         timelines = [Timeline(series, each.transitions) for series, each in zip(whole, timelines, strict=True)]
         add_pooled(timelines, of_all)
+    for timeline in timelines:
+        join_pieces(*timeline)
+    align_timings(timelines)
     return dict(zip(adjusted, timelines, strict=True))
 
 

@@ -120,7 +120,7 @@ def _judgements(
         can_test = (
             number < _MOST_MODEL_TESTS and has_all_folds and rows[[BEFORE, AFTER]].min() >= _LEAST_ROWS_FOR_MODELS
         )
-        test = compare_models(clients, basis, cells) if can_test else None
+        test = compare_models(clients, basis, cells) if can_test and clients.can_fit_models(cells) else None
         is_peak = 2 * sum((peer.client, peer.transition) in detection.peaks for peer in peers) > len(peers)
         judgement = judge(evidence, test, clients.schema, is_peak)
         for peer in peers:

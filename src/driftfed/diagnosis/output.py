@@ -113,7 +113,7 @@ def examination_as_json(examination: Examination) -> dict[str, Any]:
 
 
 def write_folder(examination: Examination, folder: Path, run_command: str | None) -> None:
-    """Write the JSON, the tables, the page and its figures. The page suggests ``run_command``."""
+    """Write the JSON, the tables, the page and its figures. They replace those of an earlier diagnosis."""
     from driftfed.diagnosis.page import page_files  # Matplotlib is slow to import
 
     joined_lists = pl.col(pl.List(pl.String)).list.join("; ")
@@ -122,5 +122,9 @@ def write_folder(examination: Examination, folder: Path, run_command: str | None
         "tables/changes.csv": as_csv(change_table(examination).with_columns(joined_lists)),
         "tables/events.csv": as_csv(event_table(examination).with_columns(joined_lists)),
     }
+    contents |= page_files(examination, run_command)
     with files.locked(folder):
-        files.write_together(folder, contents | page_files(examination, run_command))
+        files.write_together(folder, contents)
+        for path in [*folder.glob("figures/finding-*"), *folder.glob("figures/concept-map.*")]:
+            if path.relative_to(folder).as_posix() not in contents:
+                path.unlink()

@@ -27,10 +27,15 @@ def find_transitions(series: TermSeries) -> list[Transition]:
         for i in range(len(transitions)):
             windows, _ = series.focus(windows_around(series, transitions)[i])
             transitions[i] = best_timing([SeriesWindows(series, windows)], guess=transitions[i])
-        for i in reversed(range(1, len(transitions))):
-            if _continues_previous(series, transitions, i):
-                transitions[i - 1 : i + 1] = [Transition(transitions[i - 1].step, transitions[i].last)]
+        join_pieces(series, transitions)
     return transitions
+
+
+def join_pieces(series: TermSeries, transitions: list[Transition]) -> None:
+    """Join the neighbouring transitions that are pieces of one slow change."""
+    for i in reversed(range(1, len(transitions))):
+        if _continues_previous(series, transitions, i):
+            transitions[i - 1 : i + 1] = [Transition(transitions[i - 1].step, transitions[i].last)]
 
 
 def straightness(series: TermSeries, before: CellRange, between: CellRange, after: CellRange) -> float:

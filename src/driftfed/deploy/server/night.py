@@ -1,7 +1,7 @@
 """One attempt at a night, with the sites that are there. It changes nothing at the server."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -45,6 +45,16 @@ class Consortium:
         """The manifest that the last night has left."""
         return self.earlier.manifest if self.earlier else None
 
+    def without_nights(self) -> "Consortium":
+        """Return the consortium as it was before its first night. The sites that have joined since are accepted."""
+        return replace(
+            self,
+            state=ServerState(),
+            earlier=None,
+            allow_gap=self.earlier is not None,
+            accepted=tuple(self.state.members),
+        )
+
 
 class Prepared(NamedTuple):
     """A night that the sites are ready to commit."""
@@ -69,7 +79,7 @@ class Night:
     def run(self) -> Prepared | None:
         """Return the night, or None if nothing is new and every site has the latest models."""
         consortium = self._consortium
-        new_sites, are_current = self._begin()
+        new_sites, are_current = self._begin("begin", self._state)
         schema = self._admit(new_sites)
         starting_again = [name for name in new_sites if name in schema.clients]
         schema, replies = self._take_in(schema, starting_again)
@@ -81,7 +91,9 @@ class Night:
 
         outline = outline_of(replies)
         uncounted = [of_site for name, of_site in counts.items() if name not in starting_again]
-        extended = self._extend(schema, outline, uncounted)
+        extended = self._extend(
+            schema, outline, uncounted, None if consortium.manifest else runs.most_first_steps(consortium.settings)
+        )
         self._events.note_sites(self._state, self._left_out, removed, new_sites, starting_again, replies)
         self._events.note_waiting(outline.filter(pl.col("step") >= extended.schema.steps))
         self._events.log_warnings()
@@ -116,19 +128,29 @@ class Night:
         outcome = with_last_update(outcome, consortium.earlier, self._left_out)
         return Prepared(outcome.with_site_events(state.events), state, counts)
 
-    def _begin(self) -> tuple[list[str], bool]:
+    def read_history(self, actual: Consortium) -> Schema:
+        """Have the sites encode all their rows for a diagnosis, in the steps of the ``actual`` consortium."""
+        self._begin("begin_diagnosis", actual.state)
+        schema = self._admit(self._sites.names)
+        if schema.table and actual.manifest and (layout := actual.manifest.stream.table):
+            schema = schema.replace(table=schema.table.replace(clock=layout.clock))
+        schema, replies = self._take_in(schema, [])
+        counts = [reply["counts"] for reply in replies.values()]
+        return SiteCells(self._sites, self._extend(schema, outline_of(replies), counts, most_steps=None)).schema
+
+    def _begin(self, verb: str, state: ServerState) -> tuple[list[str], bool]:
         """Return the sites that have no store, and whether all have taken part in the last night and got its models."""
-        members = self._state.members
+        members = state.members
         table = self._consortium.settings.table
         arguments = {
             name: {"name": name, "last_night": members[name].token if name in members else None, "table": table}
             for name in self._sites.names
         }
-        replies = self._sites.ask("begin", arguments)
+        replies = self._sites.ask(verb, arguments)
         self._sites.meet(replies, self._consortium.settings.secure_sums)
         new_sites = [name for name, reply in replies.items() if not reply["has_store"]]
         are_current = not new_sites and all(
-            reply["has_models"] and members[name].night == self._state.nights for name, reply in replies.items()
+            reply["has_models"] and members[name].night == state.nights for name, reply in replies.items()
         )
         return new_sites, are_current
 
@@ -167,7 +189,9 @@ class Night:
             return self._take_in(schema.replace(transforms=schema.transforms.with_others(awakened)), starting_again)
         return schema, replies
 
-    def _extend(self, schema: Schema, outline: pl.DataFrame, counts: list[dict[str, int]]) -> Extended:
+    def _extend(
+        self, schema: Schema, outline: pl.DataFrame, counts: list[dict[str, int]], most_steps: int | None
+    ) -> Extended:
         """Add the night's steps to the schema. Steps stay open for a site that was there when they were opened."""
         consortium = self._consortium
         settings = consortium.settings
@@ -176,7 +200,7 @@ class Night:
         is_awaited = any(name in members and members[name].open_step == self._start for name in self._left_out)
         rules = StepRules(
             warm_up=options.warm_up,
-            most_steps=None if consortium.manifest else runs.most_first_steps(settings),
+            most_steps=most_steps,
             allow_gap=consortium.allow_gap,
             catch_up=settings.catch_up if is_awaited else 0,
         )

@@ -10,8 +10,10 @@ from driftfed.deploy.replies import log
 from driftfed.deploy.settings import SiteSettings
 from driftfed.deploy.site import guard
 from driftfed.deploy.site.audit import AuditEntry
+from driftfed.deploy.site.diagnosis import SiteDiagnosis
 from driftfed.deploy.site.masking import Masker
-from driftfed.deploy.site.night import NIGHT_VERBS, SiteNight, SiteSetup
+from driftfed.deploy.site.night import SiteNight, SiteSetup
+from driftfed.deploy.site.offers import Offers
 from driftfed.deploy.site.own_code import OwnCode
 from driftfed.deploy.site.private_night import PRIVATE_VERBS, PrivateSite, check_no_budget
 from driftfed.deploy.site.publishing import published_night
@@ -71,8 +73,8 @@ class Site:
         if verb in PRIVATE_VERBS:
             self._night = None
             return self._private.answer(self._setup, token, verb, arguments, entry)
-        if verb == "begin":
-            return self._begin(token, **arguments)
+        if verb in ("begin", "begin_diagnosis"):
+            return self._begin(token, is_diagnosis=verb != "begin", **arguments)
         night = self._night
         if night is None or night.token != token:
             message = "The site has missed the start of this night, and waits for the next."
@@ -81,7 +83,7 @@ class Site:
             return self._masker.meet(arguments["announcements"], self._setup.settings.policy.peers)
         if verb == "unmask":
             return self._masker.personal_seed(arguments["number"])
-        if verb not in (*NIGHT_VERBS, *RUN_VERBS):
+        if verb not in night.verbs:
             raise RefusalError("it does not know the request", f"{verb!r} is not a request that a site answers.")
         result = self._under_policy(night, verb, arguments, entry)
         if verb == "commit":
@@ -99,15 +101,17 @@ class Site:
         guard.check_by_site(policy, entry.by_site)
         entry.kinds = sorted(guard.kinds_of(verb, arguments))
         entry.names = guard.names_in(verb, arguments, result)
-        entry.rows = night.runs[-1].fewest_rows(verb, arguments) if verb in RUN_VERBS else None
+        entry.rows = night.fewest_rows(verb, arguments)
         guard.check_rows(policy.min_rows, [entry.rows])
         if not sites:
             return result
         entry.masked_among = min(map(len, sites.values()))
         return result | self._masker.masked(summed["number"], {name: result[name] for name in sites}, sites)
 
-    def _begin(self, token: str, name: str, last_night: str | None, table: dict[str, Any]) -> dict[str, Any]:
-        """Start a night from the version of the store that the server has committed."""
+    def _begin(
+        self, token: str, name: str, last_night: str | None, table: dict[str, Any], is_diagnosis: bool
+    ) -> dict[str, Any]:
+        """Start a night or a diagnosis from the version of the store that the server has committed."""
         self._night = None
         kit = self._setup.kit
         self._setup = replace(self._setup, settings=SiteSettings.read(kit))  # A changed policy holds from now on.
@@ -118,10 +122,15 @@ class Site:
                 f"The server knows this kit's key as that of {name!r}, and not of {self._setup.settings.name!r}.",
             )
         store = SiteStore.read(kit, last_night) if last_night else None
-        if store or not last_night:  # Otherwise the server's folder may be an old copy, and nothing is to be lost.
-            keep_only(kit, last_night, published_night(kit))
-        log.info("The server has begun an update.")
-        self._night = SiteNight(self._setup, token, last_night, store or SiteStore(), table)
+        log.info("The server has begun %s.", "a diagnosis" if is_diagnosis else "an update")
+        if is_diagnosis:
+            self._night = SiteDiagnosis(self._setup, token, last_night, store or SiteStore(), table)
+        else:
+            if store or not last_night:  # Otherwise the server's folder may be an old copy, and nothing is to be lost.
+                keep_only(kit, last_night, published_night(kit))
+            self._night = SiteNight(
+                self._setup, token, last_night, store or SiteStore(), table, Offers(kit, last_night)
+            )
         self._masker = Masker(kit, name, token)
         return {
             "has_store": store is not None,

@@ -14,7 +14,7 @@ Entry = dict[str, Any]
 _HOUSEKEEPING = "Keys, seeds of masks, the policy and acknowledgements, with nothing about any row"
 # What leaves the site with each verb's reply
 _CONTENTS = {
-    **dict.fromkeys(("begin", "meet", "unmask", "respell", "start_run", "commit"), _HOUSEKEEPING),
+    **dict.fromkeys(("begin", "begin_diagnosis", "meet", "unmask", "respell", "start_run", "commit"), _HOUSEKEEPING),
     "describe": "The names and kinds of the columns, their rounded medians and spreads, and the names of classes",
     **dict.fromkeys(("take_in", "settle"), "How many rows there are at each step"),
     **dict.fromkeys(("fit", "squares"), "Counts, sums and histograms of the columns, and names of categories"),
@@ -31,6 +31,8 @@ _CONTENTS = {
     "sums": "Histograms for trees, and sums of gradients and Hessians for linear models",
     "prepare": "Which columns have moved and how far, if the policy allows summaries by site",
     "personalise": "Sums of the experts' errors. The site's own models stayed here",
+    "diagnosis_sums": "Sums and products of the columns, and errors of small models, for a diagnosis",
+    "diagnosis_cells": "Each step's sums of the labels, the columns and a small model's errors, for a diagnosis",
     "private_begin": "The names and kinds of the columns, how the files write them, and the first row's step",
     "private_open": "The last row's step",
     "private_release": "Counts, histograms, scores, gradients and names of classes, all under differential privacy",
@@ -67,7 +69,8 @@ def audit_in_words(kit: Path, last: int) -> Iterator[str]:
     if names := sorted({name for entry in entries for name in entry["names"]}):
         yield f"The names that have left are {listing(map(repr, names), 100)}."
     for night in nights[-last:]:
-        yield f"\nThe update of {night[0]['time']}:"
+        work = "diagnosis" if night[0]["verb"] == "begin_diagnosis" else "update"
+        yield f"\nThe {work} of {night[0]['time']}:"
         yield from _night_in_words(night)
 
 

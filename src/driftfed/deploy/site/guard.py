@@ -13,10 +13,21 @@ from driftfed.options.training import Training
 from driftfed.streams.schema import Schema, TableLayout
 
 # The kind of each verb's reply, and what it tells of the site alone wherever it is not summed.
-_KINDS = {"evaluate": "evaluations", "summarise": "summaries", "train": "weights"}
+_KINDS = {"evaluate": "evaluations", "summarise": "summaries", "train": "weights", "diagnosis_cells": "summaries"}
 _BY_SITE = _KINDS | {"score": "scores", "sums": "models"}
 _LABELS_BY_SITE = ("clients", "cells", "errors")  # the requests for a numeric label's moments at each client
-_SUMMED_VERBS = ("fit", "squares", "link_evidence", "shared_sums", "count_classes", "count_targets", "personalise")
+_SUMMED_VERBS = (
+    "fit",
+    "squares",
+    "link_evidence",
+    "shared_sums",
+    "count_classes",
+    "count_targets",
+    "personalise",
+    "diagnosis_sums",
+)
+# The kind of each of a diagnosis's questions that is no summary
+_QUESTION_KINDS = {"reference": "gradients", "normal_equations": "gradients", "tests": "evaluations"}
 _BOOKKEEPING = ("updates", "rest")
 
 
@@ -30,6 +41,8 @@ def kinds_of(verb: str, arguments: dict[str, Any]) -> set[str]:
     """Return the kinds of request, as a policy names them, that one message holds."""
     if verb == "sums":
         return {"gradients" if "points" in content else "histograms" for _, _, content in arguments["queries"].values()}
+    if verb == "diagnosis_sums":
+        return {_QUESTION_KINDS.get(arguments["question"], "summaries")}
     if verb == "predict":
         asked = {"evaluations": arguments["predictors"], "summaries": arguments["extras"].features}
         return {kind for kind, is_asked in asked.items() if is_asked}

@@ -1,6 +1,6 @@
 """One attempt at a night, at a site. Nothing of it counts until the server has committed it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from driftfed.deploy.site.offers import Offers
 from driftfed.deploy.site.own_code import OwnCode
 from driftfed.deploy.site.publishing import publish
 from driftfed.deploy.site.rows import SiteRows
-from driftfed.deploy.site.site_run import SiteRun
+from driftfed.deploy.site.site_run import RUN_VERBS, SiteRun
 from driftfed.deploy.site.source import SiteData
 from driftfed.deploy.site.store import SiteStore, keep_only
 from driftfed.deploy.site.table_rows import TableRows
@@ -34,9 +34,16 @@ from driftfed.streams.base import BaseStream
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 
-NIGHT_VERBS = (
-    *("describe", "take_in", "link_evidence", "shared_sums", "make_samples", "fit", "squares", "respell"),
-    *("settle", "count_classes", "start_run", "prepare", "commit"),
+READING_VERBS = (
+    "describe",
+    "take_in",
+    "link_evidence",
+    "shared_sums",
+    "make_samples",
+    "fit",
+    "squares",
+    "respell",
+    "settle",
 )
 
 
@@ -52,10 +59,18 @@ class SiteSetup:
 
 
 class SiteNight:
-    """It has a method for each of the `NIGHT_VERBS`, which the server calls in that order."""
+    """The server calls its ``verbs`` in their order. Those of a run go to the last of its ``runs``."""
+
+    verbs: Collection[str] = (*READING_VERBS, "count_classes", "start_run", *RUN_VERBS, "prepare", "commit")
 
     def __init__(
-        self, setup: SiteSetup, token: str, last_night: str | None, store: SiteStore, table: dict[str, Any]
+        self,
+        setup: SiteSetup,
+        token: str,
+        last_night: str | None,
+        store: SiteStore,
+        table: dict[str, Any],
+        offers: Offers,
     ) -> None:
         self.token = token
         self.runs: list[SiteRun] = []
@@ -63,7 +78,7 @@ class SiteNight:
         self._last_night = last_night
         self._store = store
         self._policy = setup.settings.policy
-        self._offers = Offers(setup.kit, last_night)
+        self._offers = offers
         guard.check_forecast(self._policy, bool(table.get("horizon")))
         self._table = with_own_reading(table, setup.reading)
         setup.own_code.check_text_encoder(table.get("text_encoder"))
@@ -72,6 +87,10 @@ class SiteNight:
         )
         self._source = SiteData(setup.data, reading, store, str(table_options(table).time[0]).split(",")[0])
         self._notes: list[str] = []
+
+    def fewest_rows(self, verb: str, arguments: dict[str, Any]) -> int | None:
+        """Return the fewest rows behind any part of the reply to a request, if it is about cells."""
+        return self.runs[-1].fewest_rows(verb, arguments) if verb in RUN_VERBS else None
 
     def describe(self) -> str:
         """Return the site's `Profile`. Warnings about the data go to its own log and report."""

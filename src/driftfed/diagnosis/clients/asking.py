@@ -18,6 +18,9 @@ class Clients(Protocol):
     schema: Schema
     can_halve_cells: bool  # whether an answer may rest on half of a cell
 
+    def can_fit_models(self, cells: Ints) -> bool:
+        """Say whether the clients give the sums for fitting and testing models on these cells."""
+
     def sums(
         self, question: str, shapes: Shapes, basis: Basis | None = None, cells: Ints | None = None, **arguments: Any
     ) -> Sums:
@@ -34,6 +37,9 @@ class StreamClients:
         self.schema = stream.schema
         self.can_halve_cells = stream.schema.min_rows == 1
         self._responder = Responder(stream)
+
+    def can_fit_models(self, cells: Ints) -> bool:
+        return True
 
     def sums(
         self, question: str, shapes: Shapes, basis: Basis | None = None, cells: Ints | None = None, **arguments: Any
