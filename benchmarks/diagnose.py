@@ -46,6 +46,7 @@ class StationaryDesign(NamedTuple):
     label_noise: float = 0
     cell_size: int = 100
     autocorrelation: float = 0  # from one row to the next
+    task: str = "classification"  # or "regression" or "forecast"
 
 
 STATIONARY = {
@@ -56,6 +57,10 @@ STATIONARY = {
     "dependent rows": StationaryDesign(autocorrelation=0.9),
     "very dependent rows": StationaryDesign(autocorrelation=0.99),
     "all at once": StationaryDesign(heterogeneity=1, label_noise=0.2, cell_size=20, autocorrelation=0.9),
+    "one-row cells": StationaryDesign(cell_size=1),
+    "numbers": StationaryDesign(heterogeneity=1, cell_size=20, autocorrelation=0.9, task="regression"),
+    "numbers in one-row cells": StationaryDesign(cell_size=1, autocorrelation=0.5, task="regression"),
+    "forecasts": StationaryDesign(cell_size=1, autocorrelation=0.5, task="forecast"),
 }
 
 
@@ -152,7 +157,11 @@ def stationary_table(design: StationaryDesign, rng: np.random.Generator) -> Stre
     margins = (x * normals).sum(axis=2) + 0.3 * draws[..., columns]
     y = (margins > 0) ^ (rng.random(margins.shape) < design.label_noise)
     client, row = np.indices(y.shape).reshape(2, -1)
-    return Stream.from_arrays(x.reshape(-1, columns), y.ravel(), client=client, time=row // design.cell_size)
+    table = pl.DataFrame(x.reshape(-1, columns)).with_columns(
+        label=(y if design.task == "classification" else margins).ravel(), client=client, step=row // design.cell_size
+    )
+    horizon = (1,) if design.task == "forecast" else ()
+    return Stream.from_table(table, label="label", client="client", time="step", horizon=horizon)
 
 
 def stationary(seeds: range) -> None:

@@ -1,4 +1,4 @@
-"""Write stored examples of a server's folder and its kits: ``python tests/stored/write_consortium.py FORMAT``.
+"""Write stored examples of a server's folder and its kits: ``python tests/stored/write_consortium.py FOLDER``.
 
 Like those of ``write.py``, they are written once, into the format's folder. Private keys are left out of them.
 """
