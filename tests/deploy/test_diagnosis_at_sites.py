@@ -43,7 +43,7 @@ def test_the_sites_give_what_their_pooled_rows_give(tmp_path, label):
         table = table.with_columns(level=pl.col("heat") + pl.col("load") / 50 + jump).drop("fault")
         options = TABLE | {"label": "level"} | ({"horizon": "1d", "warm_up": 8} if label == "forecast" else {})
     expected = diagnose(Stream.from_table(table, **options)).changes
-    assert set(expected["client"]) == {"west"}
+    assert expected.filter(event=1)["client"].to_list() == ["west"]
     done = diagnosed(Consortium(tmp_path, FOUR, options, secure_sums=True), table)
     assert_frame_equal(change_table(done.examination), expected, abs_tol=0.02)
 

@@ -80,7 +80,7 @@ def test_alike_clients_do_not_differ_and_thin_ones_are_not_judged():
 
 
 def test_thin_data_gets_no_recommendation_and_a_column_of_ids_is_named(cli):
-    site_table(150).with_row_index("id").write_csv("thin.csv")
+    site_table(150, sites=list("abcdefghijklmno")).with_row_index("id").write_csv("thin.csv")
     command = "diagnose thin.csv --label fault --client site --time date --step 1mo --warm-up 1"
     assert "Only a comparison can tell" in cli(command).out
     assert any("'id'" in warning for warning in cli(command, "--json").json["warnings"])
@@ -91,7 +91,10 @@ def test_the_command_names_dates_clients_and_columns_as_text(cli, browser, reque
     turned = (pl.col("site") != "$w_1$") & (pl.col("date").dt.month() >= 4)
     table.with_columns(pl.when(turned).then(-pl.col("heat")).otherwise("heat")).write_csv("t.csv")
     answer = cli("diagnose t.csv", SITE_FLAGS, "--out d")
-    assert "From 2021-04, these 2 clients (<b>north</b>, =south) had abrupt real drift" in answer.out
+    assert (
+        "From 2021-04, the same inputs came to have other labels at 2 of 3 clients: <b>north</b> and =south"
+        in " ".join(answer.out.split())
+    )
     assert "most in heat" in " ".join(answer.out.split())
     assert len(json.loads(Path("d/diagnosis.json").read_text())["features"]) == 10
     assert "'=south" in Path("d/tables/changes.csv").read_text()

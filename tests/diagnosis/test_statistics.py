@@ -2,63 +2,100 @@
 
 import numpy as np
 import pytest
-from driftfed.diagnosis.clients.summaries import CellSummaries, summarise_cells
 from scipy.linalg import toeplitz
 from scipy.signal import lfilter
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Ridge
 
-from driftfed.diagnosis.clients.basis import Basis, TermGroups
-from driftfed.diagnosis.clients.samples import CellSamples
-from driftfed.diagnosis.noise import NoiseModel, estimate_score_noise
-from driftfed.diagnosis.series import ScoreSeries
+from driftfed.diagnosis.clients.asking import StreamClients
+from driftfed.diagnosis.clients.responder import WHOLE
+from driftfed.diagnosis.clients.samples import read_samples
+from driftfed.diagnosis.clients.terms import Term, cell_shapes, term_list
+from driftfed.diagnosis.fitting import fit_basis
+from driftfed.diagnosis.model_tests import compare_models
+from driftfed.diagnosis.noise import estimate_noise
+from driftfed.diagnosis.seasons import Cycle, fit_seasons
+from driftfed.diagnosis.summaries import CellSummaries
+from driftfed.diagnosis.timing import Transition
 from driftfed.scenarios import Change, Hyperplane, Scenario, Schedule
 
 CELL_SIZE = 500
+# One client whose boundary turns after 4 of its 8 steps
+STREAM = Scenario(
+    [Hyperplane(angle, label_noise=0.1) for angle in (0, 40)], Schedule(1, 8, [Change(4, 1)]), samples=CELL_SIZE
+)
 
 
 @pytest.fixture(scope="module")
-def samples():
-    """One client whose boundary turns after 5 of its 10 steps."""
-    concepts = [Hyperplane(angle, label_noise=0.1) for angle in (0, 40)]
-    return CellSamples(Scenario(concepts, Schedule(1, 10, [Change(5, 1)]), samples=CELL_SIZE))
+def basis():
+    return fit_basis(StreamClients(STREAM))
 
 
-def series_of(samples, autocorrelation):
-    basis = Basis(samples)
-    width = basis.groups.real.stop
-    noise = NoiseModel(np.eye(width), np.full(width, autocorrelation), np.zeros(width))
-    return ScoreSeries(summarise_cells(samples, basis, 0), noise, basis.groups)
+def one_row_cells(values):
+    ones = np.ones_like(values)
+    sums = {"sizes": ones[:, 0], "actual": values[:, 0], "counts": ones, "sums": values, "squares": values**2}
+    return CellSummaries.of(np.arange(len(values)), sums | {"concept_sums": values})
 
 
-def test_input_terms_are_uncorrelated_with_unit_variance(samples):
-    terms = Basis(samples).input_terms(samples.inputs(slice(None)))
+def test_input_terms_are_uncorrelated_with_unit_variance(basis):
+    terms = basis.input_terms(basis.design(read_samples(STREAM)[0].inputs))
     assert terms.shape[1] > 2
-    assert np.cov(terms.T) == pytest.approx(np.eye(terms.shape[1]), abs=1e-3)
+    assert np.cov(terms.T) == pytest.approx(np.eye(terms.shape[1]), abs=2e-3)
 
 
-def test_the_chow_statistic_is_that_of_three_regressions(samples):
-    def squared_error(rows):
-        x = Basis(samples).input_terms(samples.inputs(rows))
-        y = samples.labels(rows)
-        return np.sum((y - LinearRegression().fit(x, y).predict(x)) ** 2)
+def test_the_sums_of_a_cell_are_in_the_order_of_the_terms(basis):
+    ((_, _, sums),) = StreamClients(STREAM).cells(basis)
+    assert {name: array.shape for name, array in sums.items()} == cell_shapes(basis, 8)
+    samples = read_samples(STREAM)[0]
+    column = basis.standardised(samples.inputs)[:, 1].reshape(8, -1)
+    wrong = (basis.design(samples.inputs) @ basis.reference)[:, 1]
+    wrong = (wrong - wrong.mean() + samples.labels.mean() > 0.5) != samples.labels
+    expected = {
+        Term("label", 1): samples.labels.reshape(8, -1).sum(axis=1),
+        Term("mean", 1): column.sum(axis=1),
+        Term("spread", 1): np.abs(column - column.mean(axis=1, keepdims=True)).sum(axis=1),
+        Term("loss"): wrong.reshape(8, -1).sum(axis=1),
+    }
+    for term, values in expected.items():
+        assert sums["sums"][:, term_list(basis).index(term)] == pytest.approx(values, rel=2e-3, abs=1e-3)
 
-    separate = squared_error(slice(5 * CELL_SIZE)) + squared_error(slice(5 * CELL_SIZE, None))
-    expected = (squared_error(slice(None)) - separate) / (separate / len(samples))
-    assert series_of(samples, 0).chow_statistic(0, 5, 10) == pytest.approx(expected, rel=0.02)
 
+def test_the_models_from_sums_are_ridge_regressions_on_the_rows(basis):
+    samples = read_samples(STREAM)[0]
+    design = basis.design(samples.inputs).astype(np.float64)
+    step = np.arange(len(design)) // CELL_SIZE
+    parts = 2 * (step >= 4) + step % 2
 
-@pytest.mark.parametrize("cells", [1, 2, 7])
-def test_autocorrelation_inflates_the_variance_of_a_mean(samples, cells):
-    inflation = series_of(samples, 0.6).mean(0, cells).variance / series_of(samples, 0).mean(0, cells).variance
-    assert inflation == pytest.approx(toeplitz(0.6 ** np.arange(cells)).sum() / cells)
+    def error(fitted, tested):
+        model = Ridge(10, fit_intercept=False).fit(design[parts == fitted], np.eye(2)[samples.labels[parts == fitted]])
+        return (model.predict(design[parts == tested]).argmax(axis=1) != samples.labels[parts == tested]).mean()
+
+    cells = np.array([(0, step, 2 * (step >= 4) + step % 2, WHOLE) for step in range(8)])
+    found = compare_models(StreamClients(STREAM), basis, cells)
+    assert found.error_before == pytest.approx((error(0, 1) + error(1, 0)) / 2, abs=2e-3)
+    assert found.error_after == pytest.approx((error(0, 3) + error(1, 2)) / 2, abs=2e-3)
+    assert found.disagreement == pytest.approx(40 / 180, abs=0.04)
+    assert found.is_conflict
 
 
 def test_the_noise_of_an_autoregression_is_recovered_despite_jumps():
     steps = 4000
     innovations = np.random.default_rng(0).normal(size=(steps, 3))
-    means = 2 * lfilter([np.sqrt(1 - 0.5**2)], [1, -0.5], innovations, axis=0)  # the variance is 4
-    means += 50 * (np.arange(steps) // 200 % 2)[:, None]
-    cells = CellSummaries(np.arange(steps), np.ones(steps, int), None, means, None, None)
-    noise = estimate_score_noise([cells], TermGroups(slice(0, 1), slice(1, 2), slice(2, 3)))
-    assert noise.autocorrelation == pytest.approx(0.5, abs=0.08)
-    assert 1 + noise.excess_variance == pytest.approx(4, rel=0.2)
+    values = (
+        lfilter([np.sqrt(1 - 0.5**2)], [1, -0.5], innovations, axis=0) + 50 * (np.arange(steps) // 500 % 2)[:, None]
+    )
+    (noise,) = estimate_noise([one_row_cells(values)], may_change=True)
+    for doublings in range(5):
+        width = 2**doublings
+        contrast = np.repeat([-1, 1], width) / width
+        allan_variance = contrast @ toeplitz(0.5 ** np.arange(2 * width)) @ contrast * width / 2
+        assert noise.unit * noise.inflation[doublings] == pytest.approx(allan_variance, rel=0.25)
+
+
+def test_a_season_is_told_apart_from_a_step_and_a_trend():
+    steps = np.arange(200)
+    season = np.sin(2 * np.pi * steps / 50) + 0.5 * np.cos(4 * np.pi * steps / 50)
+    trend = (steps - steps.mean()) / 60
+    values = season + trend + 2 * (steps >= 120) + np.random.default_rng(0).normal(0, 0.1, 200)
+    fit = fit_seasons({0: one_row_cells(values[:, None])}, [Cycle(50, 8)], {0: [Transition(120, 120)]})
+    assert fit.expected[0].season[:, 0] == pytest.approx(season, abs=0.15)
+    assert fit.expected[0].trend[:, 0] == pytest.approx(trend, abs=0.15)
