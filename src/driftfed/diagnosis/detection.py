@@ -125,7 +125,10 @@ def _search(
     complete_groups(timelines)
     align_timings(timelines)
 
-    residuals = _less(adjusted, _levels(adjusted, timelines))
+    # What is left of the known changes would add up over the clients, so they are taken out of every term.
+    residuals = _less(
+        adjusted, {client: each.levels(least_z=0) for client, each in zip(adjusted, timelines, strict=True)}
+    )
     pooled = {0: pool_summaries(list(residuals.values()))}
     (of_all,) = _confirmed(pooled, pooled, criteria)
     if of_all.transitions:
@@ -137,10 +140,6 @@ def _search(
         join_pieces(*timeline)
     align_timings(timelines)
     return dict(zip(adjusted, timelines, strict=True))
-
-
-def _levels(clients: ByClient, timelines: Sequence[Timeline]) -> dict[int, Floats]:
-    return {client: timeline.levels() for client, timeline in zip(clients, timelines, strict=True)}
 
 
 def _series(clients: ByClient, quiet: ByClient, criteria: Criteria, may_change: bool) -> list[TermSeries]:

@@ -30,6 +30,7 @@ _LEAST_CHANGES_FOR_PREDICTABILITY = 4  # at one client; fewer give too few inter
 _LEAST_CORRELATION_FOR_DIRECTION = 0.25  # below it, the clients do not move along one line
 _LEEWAY_FRACTION = 5  # a slow change's start is hard to place, so a gap of a fifth of its duration is ignored
 _WIDEST_GAP = 2.5  # times the gap by chance, so that a few lone changes do not outweigh a shared one
+_COSTS_AS_WEIGHTS = (0.02, 0.2)  # A gap counts by its change's cost, within these bounds.
 
 DriftFeatures = dict[str, str | float | None]
 _ChangesByClient = Sequence[Sequence[DetectedChange]]  # of the clients that have any, each in order of time
@@ -90,7 +91,8 @@ def _gap_by_chance(changes: Sequence[DetectedChange], intervals: Sequence[int], 
 def _features_across_clients(by_client: _ChangesByClient, gap_by_chance: float) -> DriftFeatures:
     """Return synchronism and, where the clients' moves can be compared, correlation and direction."""
     pairs = list(_nearest_pairs(by_client[evenly_spaced(len(by_client), _MOST_CLIENTS_PAIRED)]))
-    mean_gap = float(np.mean([min(_gap(*pair), _WIDEST_GAP * gap_by_chance) for pair in pairs]))
+    gaps = [min(_gap(*pair), _WIDEST_GAP * gap_by_chance) for pair in pairs]
+    mean_gap = float(np.average(gaps, weights=np.clip([change.cost for change, _ in pairs], *_COSTS_AS_WEIGHTS)))
     features: DriftFeatures = {"synchronism": max(1 - mean_gap / gap_by_chance, 0.0)}
     cosines = [_cosine(*pair) for pair in pairs if _are_comparable(*pair)]
     if cosines:

@@ -59,8 +59,10 @@ def add_pooled(clients: Sequence[Timeline], pooled: Timeline) -> None:
         period = range(steps[windows.start], steps[windows.end - 1] + 1)
         candidates, moves = _moves_of_others(clients, transition, period, term)
         if len(candidates) > 1:
-            for position in np.flatnonzero(_are_members(moves, float(move.value[term]))):
-                candidates[position].add(transition)
+            members = [candidates[place] for place in np.flatnonzero(_are_members(moves, float(move.value[term])))]
+            if members:
+                # The other clients' cells may have blurred its timing.
+                _add_group(members, transition, period, refit=2 * len(members) < len(clients))
 
 
 def complete_groups(clients: Sequence[Timeline]) -> None:
@@ -114,7 +116,9 @@ def add_small_groups(clients: Sequence[Timeline], terms: Flags, false_alarm_rate
         size, best = np.unravel_index(chances[1:].argmin(), chances[1:].shape)
         members = np.flatnonzero(signed[:, hopeful[best]] >= largest[size + 1, best]).tolist()
         width, split, _ = np.unravel_index(hopeful[best], (*z.shape[1:3], 2 * z.shape[3]))
-        _add_group([clients[member] for member in members], int(splits[split]), int(widths[width]))
+        step = int(splits[split])
+        period = range(step - widths[width], step + widths[width])
+        _add_group([clients[member] for member in members], Transition(step, step), period, refit=True)
         for member in members:
             z[member] = _scan(clients[member], splits, widths, terms, shortest)
         z[members, :, split] = 0
@@ -160,15 +164,13 @@ def _scan(client: Timeline, splits: Ints, widths: Ints, terms: Flags, shortest: 
     return z
 
 
-def _add_group(clients: Sequence[Timeline], step: int, width: int) -> None:
-    """Give some clients the transition that fits their cells around a step best."""
-    guess = Transition(step, step)
-    period = range(step - width, step + width)
+def _add_group(clients: Sequence[Timeline], guess: Transition, period: range, refit: bool) -> None:
+    """Give some clients a transition, or the one near it that fits their cells within a period best."""
     around: list[Windows | None] = [client.windows_for(guess, period) for client in clients]
     members = [
         SeriesWindows(client.series, windows) for client, windows in zip(clients, around, strict=True) if windows
     ]
-    transition = common_timing(members, guess)
+    transition = common_timing(members, guess) if refit else guess
     for client in clients:
         if client.windows_for(transition, period):
             client.add(transition)

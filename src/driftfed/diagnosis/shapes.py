@@ -14,6 +14,7 @@ _MOST_PLACES = 300  # at which a step is tried
 _FEWEST_CELLS_FOR_TREND = 16
 _LEAST_TREND_SHARE = 0.3  # of the variance that is left
 _LEAST_LINE_LEFT = 0.03  # of a line's variance, that the changes must leave for its slope to be known
+_SURE_STEP = 5.5  # its t beside a line
 _JUMP_WIDTH = 4  # the cells on either side of a jump
 _LEAST_JUMP = 4.5  # its z
 _MOST_LEFT_BY_JUMPS = 1.25  # times the variance that neighbouring cells show
@@ -79,7 +80,13 @@ def trends(steps: Ints, values: Floats, transitions: Sequence[Transition]) -> Fl
     fits_alone = misfit(values, with_line) < np.minimum(of_change, (1 - _LEAST_TREND_SHARE) * misfit(values, basis))
     fits_with_step = misfit(values - step, with_line) < (1 - _LEAST_TREND_SHARE) * of_change
     slopes = line @ (values - step * fits_with_step) / max(float(line @ line), 1e-6)
-    return np.outer(steps - steps.mean(), slopes * (fits_alone | fits_with_step)).astype(np.float32)
+    # A line and a step can stand in for each other, so a doubtful step must not tilt the line.
+    only_line = misfit(values, level_basis(steps, (), steps))
+    with_steps = misfit(values - step, with_line)
+    is_plain = only_line - with_steps < _SURE_STEP**2 * with_steps / len(steps)
+    times = steps - steps.mean()
+    slopes = np.where(is_plain, times @ values / (times @ times), slopes)
+    return np.outer(times, slopes * (fits_alone | fits_with_step)).astype(np.float32)
 
 
 def _abrupt_shapes(steps: Ints) -> Floats:

@@ -61,13 +61,13 @@ class Timeline(NamedTuple):
                 return
             del self.transitions[strengths.index(min(strengths))]
 
-    def levels(self) -> Floats:
+    def levels(self, least_z: float = CLEAR_MOVE) -> Floats:
         """Return what the transitions add to each cell, in the terms that they clearly move."""
         levels = np.zeros_like(self.series.means)
         for transition, windows in zip(self.transitions, self.windows(), strict=True):
             move = self.series.move(*self.series.focus(windows)[0])
             ramp = ramps(self.series.steps, np.array([transition]))[0]
-            levels += np.outer(ramp, move.value * (np.abs(move.z) > CLEAR_MOVE))
+            levels += np.outer(ramp, move.value * (np.abs(move.z) > least_z))
         return levels
 
 
@@ -125,9 +125,12 @@ def align_timings(clients: Sequence[Timeline]) -> None:
         members = [SeriesWindows(own, own.focus(around)[0]) for own, around in zip(series, windows, strict=True)]
         median = Transition(*np.median([member.transition for member in group], axis=0).astype(int).tolist())
         common = common_timing(members, median)
+        # Abrupt changes that follow each other look like one ramp.
+        is_doubtful = common.duration and 2 * sum(not member.transition.duration for member in group) > len(group)
+        allowance = 0 if is_doubtful else CLEARLY_BETTER_FIT
         for member, focused in zip(group, members, strict=True):
             steps, progress = focused.progress()
             own_misfit, common_misfit = ramp_misfits(steps, progress, np.array([member.transition, common]))
             leaves_both_windows = steps[0] < common.step <= common.last <= steps[-1]
-            if common_misfit < own_misfit + CLEARLY_BETTER_FIT and leaves_both_windows:
+            if common_misfit < own_misfit + allowance and leaves_both_windows:
                 clients[member.client].transitions[member.position] = common
