@@ -19,7 +19,7 @@ from driftfed import Stream, compare
 from driftfed.api.results import outcome_of
 from driftfed.monitoring.columns import WatchedFeatures
 from driftfed.monitoring.inputs import InputMonitor
-from driftfed.monitoring.period import Period, newest_period
+from driftfed.monitoring.period import NewestPeriod, newest_period
 from driftfed.store.outcome import Outcome
 from driftfed.streams.forecasts.forecast_stream import each_sample_once
 from driftfed.streams.steps import Step
@@ -64,7 +64,7 @@ def other_streams(data: Path) -> dict[str, Callable[[], Stream]]:
     }
 
 
-def period_at(outcome: Outcome, night: int, scores: pl.DataFrame, inputs: pl.DataFrame) -> Period:
+def period_at(outcome: Outcome, night: int, scores: pl.DataFrame, inputs: pl.DataFrame) -> NewestPeriod:
     """Return what `status` finds if these tables end with this night."""
     tables = {"scores": scores.filter(pl.col("step") <= night), "inputs": inputs}
     return newest_period(replace(outcome, tables={**outcome.tables, **tables}), outcome.manifest.strategies[0].label)

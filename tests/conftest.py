@@ -77,8 +77,9 @@ def own_module(tmp_path):
         sys.modules.pop(name, None)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Chromium. It is closed after each module, since other tests cannot run an event loop beside Playwright's."""
     from playwright.sync_api import sync_playwright
 
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -12,6 +12,7 @@ import driftfed
 from driftfed import Results, Stream
 from driftfed.api.results import outcome_of
 from driftfed.errors import DataWarning, InputError
+from driftfed.monitoring.watching import HISTORY
 from driftfed.store.state_files import APPEND_STATE, read_state_file
 from driftfed.streams.forecasts.forecast_stream import each_sample_once
 from driftfed.streams.forecasts.history import History
@@ -49,7 +50,8 @@ def backtest(table, path, options=(), **more):
 def assert_same_run(updated, whole):
     tables = outcome_of(updated).tables
     for name, table in outcome_of(whole).tables.items():
-        assert_frame_equal(tables[name], table, check_exact=True)
+        if name != "inputs" or outcome_of(whole).manifest.stream.steps <= HISTORY:  # One run looks no further back.
+            assert_frame_equal(tables[name], table, check_exact=True)
     assert_frame_equal(updated.forecast(), whole.forecast(), check_exact=True)
 
 

@@ -13,6 +13,8 @@ from driftfed.deploy.site.audit_words import audit_in_words
 from driftfed.diagnosis.output import change_table
 from driftfed.diagnosis.wording import sentences
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 FOUR = ("east", "north", "south", "west")
 
 

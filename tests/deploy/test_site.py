@@ -21,6 +21,7 @@ from driftfed.strategies import FedAvg
 class Inquisitive(FedAvg):
     def step(self, state, federation):
         federation.summarise(federation.cells)
+        federation.predict({0: state.pool[0]}, federation.cells)
         pool = {0: state.pool[0], 1: federation.initial_weights(1)}
         federation.evaluate(pool, federation.cells, confusion=True, wins=True, products=True)
         models = ("trees:trees=1,depth=1,keep=0,bins=2,min_gain=1000", "glm:by_client=true")

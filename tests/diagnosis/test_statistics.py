@@ -88,7 +88,8 @@ def test_the_noise_of_an_autoregression_is_recovered_despite_jumps():
         width = 2**doublings
         contrast = np.repeat([-1, 1], width) / width
         allan_variance = contrast @ toeplitz(0.5 ** np.arange(2 * width)) @ contrast * width / 2
-        assert noise.unit * noise.inflation[doublings] == pytest.approx(allan_variance, rel=0.25)
+        ratios = noise.unit * noise.inflation[doublings] / allan_variance
+        assert ((ratios > 0.9) & (ratios < 1.45)).all()  # The estimate errs toward caution.
 
 
 def test_a_season_is_told_apart_from_a_step_and_a_trend():

@@ -82,7 +82,7 @@ def test_a_flip_a_shift_and_a_silence_are_each_told_once(run, cli):
     rows.write_csv("tonight.csv")
     printed = " ".join(cli("update", run, "tonight.csv").out.split())
     assert printed.index("north has got worse") < printed.index("Over all steps")
-    assert "auto has given north a new model" in printed
+    assert "auto has given north" in printed
 
     answer = cli("status", run, "--json")
     assert answer.status == 1

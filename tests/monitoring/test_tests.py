@@ -58,7 +58,7 @@ def test_steady_scores_seldom_pass_the_threshold_and_a_flip_does(rows, wobble):
     correct = rng.binomial(rows, rng.uniform(0.8, 0.9, 20) + rng.normal(0, wobble, (400, 20)).clip(max=0.09))
     correct[-1, 3] = rows - correct[-1, 3]
     z = score_tests(*scores_of(correct, rows)).z[10:]
-    limit = normal_threshold(0.01, 21, 100)
+    limit = normal_threshold(0.02 / 3, 21, 100)  # Scores get a third of the rate.
     assert (z[:-1] > limit).any(axis=1).mean() < 0.02
     assert np.flatnonzero(z[-1, :-1] > limit).tolist() == [3]
 

@@ -11,7 +11,7 @@ from driftfed.diagnosis.forms import Judgement
 from driftfed.diagnosis.numerics import TINY
 from driftfed.diagnosis.series import TermSeries, Windows
 from driftfed.diagnosis.summaries import CellSummaries, ConceptGroups
-from driftfed.diagnosis.timelines import Timeline
+from driftfed.diagnosis.timelines import ClientTimeline
 from driftfed.diagnosis.timing import Transition
 
 _LEAST_SIDEWAYS_SIGNAL = 4  # times the squared length that noise gives; below it, the boundary did not clearly turn
@@ -58,7 +58,7 @@ class DetectedChange(NamedTuple):
 
 def describe_changes(
     client: int,
-    timeline: Timeline,
+    timeline: ClientTimeline,
     judgements: Sequence[Judgement],
     concepts: Sequence[int],
     cells: CellSummaries,

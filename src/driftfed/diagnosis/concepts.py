@@ -7,7 +7,7 @@ import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
 from driftfed.diagnosis.summaries import CellRange, CellSummaries
-from driftfed.diagnosis.timelines import Timeline
+from driftfed.diagnosis.timelines import ClientTimeline
 
 _TOLERANCE_SHARE = 0.1  # segments are one concept if their squared distance is below this share of a median change's
 _TOLERANCE_WITHOUT_CHANGES = 0.02  # the squared distance that is used if there is no change to compare with
@@ -25,7 +25,7 @@ class ConceptSegment(NamedTuple):
 
 
 def find_concepts(
-    timelines: Mapping[int, Timeline], summaries: Mapping[int, CellSummaries], term_variances: Floats
+    timelines: Mapping[int, ClientTimeline], summaries: Mapping[int, CellSummaries], term_variances: Floats
 ) -> dict[int, list[ConceptSegment]]:
     """Return each client's segments in order of time. It has one more of them than it has transitions."""
     ranges = [(client, cells) for client, timeline in timelines.items() for cells in _settled_ranges(timeline)]
@@ -42,7 +42,7 @@ def find_concepts(
     return segments
 
 
-def _settled_ranges(timeline: Timeline) -> list[CellRange]:
+def _settled_ranges(timeline: ClientTimeline) -> list[CellRange]:
     """Return the ranges of a client's cells that are not in transition."""
     windows = timeline.windows()
     if not windows:

@@ -17,7 +17,7 @@ from driftfed.diagnosis.seasons import Cycle, Seasons, fit_seasons
 from driftfed.diagnosis.series import LONG_SERIES, TermSeries
 from driftfed.diagnosis.shapes import level_basis, likely_levels, residuals_of
 from driftfed.diagnosis.summaries import CellSummaries
-from driftfed.diagnosis.timelines import Timeline, align_timings
+from driftfed.diagnosis.timelines import ClientTimeline, align_timings
 from driftfed.diagnosis.timing import Transition
 from driftfed.diagnosis.transitions import find_transitions, join_pieces
 from driftfed.streams.schema import Schema
@@ -38,7 +38,7 @@ ByClient = Mapping[int, CellSummaries]
 class Detection(NamedTuple):
     """Each client's transitions, and the seasons and trends from which they depart."""
 
-    timelines: dict[int, Timeline]
+    timelines: dict[int, ClientTimeline]
     cycles: list[Cycle]
     seasons: Seasons
     adjusted: ByClient  # the cells less their seasons and trends
@@ -75,7 +75,7 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
     return Detection(timelines, cycles, seasons, adjusted, peaks)
 
 
-def _drop_trend(timeline: Timeline, criteria: Criteria) -> None:
+def _drop_trend(timeline: ClientTimeline, criteria: Criteria) -> None:
     """Remove a transition that takes nearly the whole series, unless it shows most in the residuals."""
     series = timeline.series
     for transition, windows in zip(list(timeline.transitions), timeline.windows(), strict=True):
@@ -109,7 +109,7 @@ def _further_cycle(
 
 def _search(
     adjusted: ByClient, levels: Mapping[int, Floats] | None, criteria: Criteria, steps: int
-) -> dict[int, Timeline]:
+) -> dict[int, ClientTimeline]:
     """Search each client alone, then small groups, and then all together. ``levels`` are the changes known so far."""
     if levels is None:
         return dict(zip(adjusted, _proposed(adjusted, adjusted, criteria), strict=True))
@@ -134,7 +134,7 @@ def _search(
     if of_all.transitions:
         # What all clients do at once shows only in series from which the shared part has not been taken.
         whole = _series(adjusted, residuals, criteria, may_change=True)
-        timelines = [Timeline(series, each.transitions) for series, each in zip(whole, timelines, strict=True)]
+        timelines = [ClientTimeline(series, each.transitions) for series, each in zip(whole, timelines, strict=True)]
         add_pooled(timelines, of_all)
     for timeline in timelines:
         join_pieces(*timeline)
@@ -149,13 +149,16 @@ def _series(clients: ByClient, quiet: ByClient, criteria: Criteria, may_change: 
     return [TermSeries(cells, noise, criteria, rate) for cells, noise in zip(clients.values(), noises, strict=True)]
 
 
-def _proposed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
+def _proposed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[ClientTimeline]:
     """Return each client's transitions, given noise from which all that may be a change is trimmed."""
     quiet = _less(quiet, {client: likely_levels(cells.steps, cells.means) for client, cells in quiet.items()})
-    return [Timeline(series, find_transitions(series)) for series in _series(clients, quiet, criteria, may_change=True)]
+    return [
+        ClientTimeline(series, find_transitions(series))
+        for series in _series(clients, quiet, criteria, may_change=True)
+    ]
 
 
-def _confirmed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[Timeline]:
+def _confirmed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[ClientTimeline]:
     """Return those of the proposed transitions that also stand out from all that they leave unexplained."""
     proposed = _proposed(clients, quiet, criteria)
     if max(len(each.series) for each in proposed) < LONG_SERIES:
@@ -165,7 +168,7 @@ def _confirmed(clients: ByClient, quiet: ByClient, criteria: Criteria) -> list[T
         for (client, cells), each in zip(clients.items(), proposed, strict=True)
     }
     all_series = _series(clients, rest, criteria, may_change=False)
-    timelines = [Timeline(series, each.transitions) for series, each in zip(all_series, proposed, strict=True)]
+    timelines = [ClientTimeline(series, each.transitions) for series, each in zip(all_series, proposed, strict=True)]
     for timeline in timelines:
         timeline.prune()
     return timelines

@@ -25,7 +25,7 @@ _SPREAD_FRACTION = 50  # The clients of one event may lie so small a part of the
 _LEAST_COLUMN_SHARE = 0.3  # of the clients that name the commonest column
 
 
-class Event(NamedTuple):
+class DriftEvent(NamedTuple):
     """The changes of one or more clients at about one time, and the later ones by which they were undone."""
 
     timing: Transition  # the commonest
@@ -85,10 +85,10 @@ def least_harm(schema: Schema) -> float:
     return _LEAST_COST_OF_CLASSES if schema.classes else _LEAST_COST_OF_NUMBER
 
 
-def find_events(changes: Sequence[DetectedChange], schema: Schema) -> list[Event]:
+def find_events(changes: Sequence[DetectedChange], schema: Schema) -> list[DriftEvent]:
     """Return the events. Those that matter come first, by their weight at all their clients, and then the largest."""
-    events: list[Event] = []
-    event_of: dict[tuple[int, int], Event] = {}  # by the client and step of a change
+    events: list[DriftEvent] = []
+    event_of: dict[tuple[int, int], DriftEvent] = {}  # by the client and step of a change
     for event in sorted(_near_in_time(changes, schema.steps // _SPREAD_FRACTION), key=lambda event: event.timing):
         keys = [(change.client, change.undoes) for change in event.changes if change.undoes is not None]
         undone = [event_of[key] for key in keys if key in event_of]
@@ -100,20 +100,20 @@ def find_events(changes: Sequence[DetectedChange], schema: Schema) -> list[Event
             events.append(event)
             event_of |= {(change.client, change.step): event for change in event.changes}
 
-    def importance(event: Event) -> tuple[float, float]:
+    def importance(event: DriftEvent) -> tuple[float, float]:
         weight = event.weight if event.weight >= least_harm(schema) else 0
         return weight * len(event.changes), event.severity * len(event.changes)
 
     return sorted(events, key=importance, reverse=True)
 
 
-def count_findings(events: Sequence[Event], schema: Schema) -> int:
+def count_findings(events: Sequence[DriftEvent], schema: Schema) -> int:
     """Return how many of the first events a diagnosis leads with."""
     weighty = sum(event.weight >= least_harm(schema) for event in events)
     return min(max(weighty, _FEWEST_FINDINGS), _MOST_FINDINGS, len(events))
 
 
-def _near_in_time(changes: Sequence[DetectedChange], spread: int) -> Iterator[Event]:
+def _near_in_time(changes: Sequence[DetectedChange], spread: int) -> Iterator[DriftEvent]:
     """Yield the changes around the commonest timing, at most one of each client, and repeat that with the rest."""
     waiting = list(changes)
     while waiting:
@@ -126,7 +126,7 @@ def _near_in_time(changes: Sequence[DetectedChange], spread: int) -> Iterator[Ev
         near.sort(key=lambda change: -abs(change.step - timing.step))
         members = {change.client: change for change in near}
         waiting = [change for change in waiting if members.get(change.client) is not change]
-        yield Event(timing, [members[client] for client in sorted(members)], [])
+        yield DriftEvent(timing, [members[client] for client in sorted(members)], [])
 
 
 def _belongs(change: DetectedChange, timing: Transition, profile: Floats, has_peak: bool, spread: int) -> bool:

@@ -11,7 +11,7 @@ from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.noise import estimate_noise
 from driftfed.diagnosis.peers import ClientTransition
 from driftfed.diagnosis.pooling import centred, pool_summaries
-from driftfed.diagnosis.series import CLEAR_MOVE, Estimate, TermSeries, Windows
+from driftfed.diagnosis.series import CLEAR_MOVE, TermEstimate, TermSeries, Windows
 from driftfed.diagnosis.summaries import CellSummaries
 
 COLUMNS_NAMED = 3  # the most columns that are named as having moved
@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
     cells: CellSummaries
     series: TermSeries
     windows: Windows
-    move: Estimate
+    move: TermEstimate
 
     @staticmethod
     def of(peers: Sequence[ClientTransition], adjusted: Sequence[CellSummaries], criteria: Criteria) -> "Evidence":

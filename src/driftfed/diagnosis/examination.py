@@ -16,7 +16,7 @@ from driftfed.diagnosis.clients.terms import term_list
 from driftfed.diagnosis.concepts import ConceptSegment, find_concepts
 from driftfed.diagnosis.criteria import Criteria
 from driftfed.diagnosis.detection import Detection, detect
-from driftfed.diagnosis.events import Event, count_findings, find_events
+from driftfed.diagnosis.events import DriftEvent, count_findings, find_events
 from driftfed.diagnosis.evidence import Evidence
 from driftfed.diagnosis.fitting import fit_basis
 from driftfed.diagnosis.forms import Judgement, judge
@@ -48,7 +48,7 @@ class Examination:
     features: DriftFeatures
     patterns: Patterns = field(default_factory=lambda: Patterns([], [], None))
     changes: list[DetectedChange] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)  # the most important first
+    events: list[DriftEvent] = field(default_factory=list)  # the most important first
     traces: list[Trace] = field(default_factory=list)  # of the first events, which are the findings
     segments: list[ConceptSegment] = field(default_factory=list)
     lasting_differences: list[str] = field(default_factory=list)  # the forms in which clients differ for good
@@ -59,7 +59,7 @@ class Examination:
         return self.patterns.seasons[0].period if self.patterns.seasons else None
 
     @property
-    def findings(self) -> list[tuple[Event, Trace]]:
+    def findings(self) -> list[tuple[DriftEvent, Trace]]:
         return list(zip(self.events, self.traces, strict=False))
 
 

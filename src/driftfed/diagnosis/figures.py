@@ -6,7 +6,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from driftfed.diagnosis.events import Event
+from driftfed.diagnosis.events import DriftEvent
 from driftfed.diagnosis.examination import Examination
 from driftfed.diagnosis.traces import Trace
 from driftfed.diagnosis.wording import is_share, term_title
@@ -24,7 +24,7 @@ _FEW_STEPS = 60  # Up to so many, each is marked.
 _MOST_DISTANCE = 2.0  # of the other clients, in ranges of the event's own. Further off, they would flatten the plot.
 
 
-def finding_plot(number: int, event: Event, trace: Trace, schema: Schema) -> Drawing:
+def finding_plot(number: int, event: DriftEvent, trace: Trace, schema: Schema) -> Drawing:
     """Draw the quantity that shows an event best, beside what was expected and beside the other clients."""
     first, last = event.timing
     end = max(last, event.until or 0)

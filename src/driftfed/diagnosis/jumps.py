@@ -20,7 +20,7 @@ from driftfed.diagnosis.pooling import pool_summaries
 from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES
 from driftfed.diagnosis.shapes import level_basis, residuals_of
 from driftfed.diagnosis.summaries import CellSummaries
-from driftfed.diagnosis.timelines import Timeline
+from driftfed.diagnosis.timelines import ClientTimeline
 from driftfed.diagnosis.timing import Transition
 
 _WIDTHS = (4, 8, 16, 32)
@@ -65,7 +65,7 @@ class _Scan(NamedTuple):
 
 
 def add_jumps(
-    timelines: Mapping[int, Timeline],
+    timelines: Mapping[int, ClientTimeline],
     summaries: ByClient,
     adjusted: ByClient,
     criteria: Criteria,
@@ -217,7 +217,7 @@ def _share(cells: CellSummaries, jump: _Jump) -> float:
     return float(move / jump.move)
 
 
-def _place(timeline: Timeline, jump: _Jump) -> None:
+def _place(timeline: ClientTimeline, jump: _Jump) -> None:
     """Give a client an abrupt transition, in the place of any that it has at that time."""
     step = jump.step
     steps = timeline.series.steps

@@ -10,7 +10,7 @@ from scipy.ndimage import median_filter
 
 from driftfed.diagnosis.series import CLEAR_MOVE
 from driftfed.diagnosis.summaries import CellSummaries
-from driftfed.diagnosis.timelines import Timeline
+from driftfed.diagnosis.timelines import ClientTimeline
 from driftfed.diagnosis.timing import Transition
 
 LABEL = 0  # the position of a number's level among the terms
@@ -25,7 +25,7 @@ _LEAD = 4  # steps by which a known transition may precede the wave that it begi
 
 
 def add_unusual_peaks(
-    timelines: Mapping[int, Timeline], summaries: Mapping[int, CellSummaries], period: float
+    timelines: Mapping[int, ClientTimeline], summaries: Mapping[int, CellSummaries], period: float
 ) -> set[tuple[int, Transition]]:
     """Add a transition where a client rises above its usual peak, and one where it falls back. Return the former."""
     starts = set()

@@ -9,7 +9,7 @@ import numpy as np
 from driftfed._support.arrays import Flags, Floats
 from driftfed.diagnosis.series import TermSeries, Windows
 from driftfed.diagnosis.summaries import CellSummaries
-from driftfed.diagnosis.timelines import Timeline
+from driftfed.diagnosis.timelines import ClientTimeline
 from driftfed.diagnosis.timing import Transition
 
 _MOST_COMPARED = 1000  # clients are compared in pairs, so they are taken in batches of this size
@@ -21,7 +21,7 @@ class ClientTransition(NamedTuple):
     """One client's part in a transition."""
 
     client: int
-    timeline: Timeline
+    timeline: ClientTimeline
     transition: Transition
     windows: Windows
 
@@ -31,7 +31,7 @@ class ClientTransition(NamedTuple):
 
 
 def peer_groups(
-    timelines: Mapping[int, Timeline], summaries: Mapping[int, CellSummaries], term_variances: Floats
+    timelines: Mapping[int, ClientTimeline], summaries: Mapping[int, CellSummaries], term_variances: Floats
 ) -> Iterator[list[ClientTransition]]:
     """Yield each group of clients that make one transition alike. Every client's transition is in exactly one."""
     by_timing = defaultdict(list)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import bdtrc, ndtr
 
 from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES, Estimate, Windows
+from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES, TermEstimate, Windows
 from driftfed.diagnosis.summaries import CellSummaries, weighted_mean
-from driftfed.diagnosis.timelines import Timeline, common_timing, overlapping_groups
+from driftfed.diagnosis.timelines import ClientTimeline, common_timing, overlapping_groups
 from driftfed.diagnosis.timing import SeriesWindows, Transition
 
 _SHARES = np.linspace(0.1, 1, 10)  # of the clients, that may make a pooled transition
@@ -46,7 +46,7 @@ def centred(cells: CellSummaries, means: Floats) -> CellSummaries:
     )
 
 
-def add_pooled(clients: Sequence[Timeline], pooled: Timeline) -> None:
+def add_pooled(clients: Sequence[ClientTimeline], pooled: ClientTimeline) -> None:
     """Give each transition of the pooled cells to the clients that make it. Those cells are free of known changes.
 
     The clients' series must still have the noise that they share.
@@ -65,7 +65,7 @@ def add_pooled(clients: Sequence[Timeline], pooled: Timeline) -> None:
                 _add_group(members, transition, period, refit=2 * len(members) < len(clients))
 
 
-def complete_groups(clients: Sequence[Timeline]) -> None:
+def complete_groups(clients: Sequence[ClientTimeline]) -> None:
     """Give each transition that several clients make to the others that show it too, now that its time is known.
 
     Those are chosen in the term that shows it best, by the procedure of Benjamini and Hochberg (1995).
@@ -95,7 +95,7 @@ def complete_groups(clients: Sequence[Timeline]) -> None:
             candidates[position].add(transition)
 
 
-def add_small_groups(clients: Sequence[Timeline], terms: Flags, false_alarm_rate: float) -> None:
+def add_small_groups(clients: Sequence[ClientTimeline], terms: Flags, false_alarm_rate: float) -> None:
     """Add the transitions that too many clients show faintly at one step, in one of these terms and one direction.
 
     The statistic is that of Berk and Jones (1979). The clients' series must be free of the noise that they share.
@@ -125,8 +125,8 @@ def add_small_groups(clients: Sequence[Timeline], terms: Flags, false_alarm_rate
 
 
 def _moves_of_others(
-    clients: Sequence[Timeline], transition: Transition, period: range, term: int
-) -> tuple[list[Timeline], Estimate]:
+    clients: Sequence[ClientTimeline], transition: Transition, period: range, term: int
+) -> tuple[list[ClientTimeline], TermEstimate]:
     """Return the clients that could be given a transition, and how one of their terms moves across it."""
     candidates = []
     moves = []
@@ -134,10 +134,10 @@ def _moves_of_others(
         if not client.has_near(transition) and (windows := client.windows_for(transition, period)):
             candidates.append(client)
             moves.append([array[term] for array in client.series.move(*windows)])
-    return candidates, Estimate(*np.reshape(moves, (-1, 2)).T)
+    return candidates, TermEstimate(*np.reshape(moves, (-1, 2)).T)
 
 
-def _are_members(moves: Estimate, pooled_move: float) -> Flags:
+def _are_members(moves: TermEstimate, pooled_move: float) -> Flags:
     """Flag the clients that make a move which some share of them make alike. That share is the likeliest one."""
     means = pooled_move / _SHARES[:, None]
     log_ratios = (moves.value * means - means**2 / 2) / moves.variance + np.log(_SHARES[:, None])
@@ -148,7 +148,7 @@ def _are_members(moves: Estimate, pooled_move: float) -> Flags:
     return log_ratios[best] > log_others[best]
 
 
-def _scan(client: Timeline, splits: Ints, widths: Ints, terms: Flags, shortest: int) -> Floats:
+def _scan(client: ClientTimeline, splits: Ints, widths: Ints, terms: Flags, shortest: int) -> Floats:
     """Return the z of some terms, shaped (widths, splits, terms). It is 0 at and beside the client's transitions."""
     series = client.series.of_terms(terms)
     edges = np.array([0, *np.searchsorted(series.steps, np.ravel(client.transitions)), len(series)], np.int64)
@@ -164,7 +164,7 @@ def _scan(client: Timeline, splits: Ints, widths: Ints, terms: Flags, shortest: 
     return z
 
 
-def _add_group(clients: Sequence[Timeline], guess: Transition, period: range, refit: bool) -> None:
+def _add_group(clients: Sequence[ClientTimeline], guess: Transition, period: range, refit: bool) -> None:
     """Give some clients a transition, or the one near it that fits their cells within a period best."""
     around: list[Windows | None] = [client.windows_for(guess, period) for client in clients]
     members = [

@@ -65,7 +65,7 @@ class Windows(NamedTuple):
         return self.resume > self.stop
 
 
-class Estimate(NamedTuple):
+class TermEstimate(NamedTuple):
     """A mean of each term or a difference of two, and its variance."""
 
     value: Floats
@@ -110,7 +110,7 @@ class TermSeries:
         vars(chosen).update({name: each[..., terms] for name, each in vars(self).items() if name != "steps"})
         return chosen
 
-    def mean(self, start: Positions, stop: Positions) -> Estimate:
+    def mean(self, start: Positions, stop: Positions) -> TermEstimate:
         """Return the mean of the cells from ``start`` up to ``stop``. Cells that differ more than usual widen it."""
         rows = (self._rows[stop] - self._rows[start]).clip(TINY)
         lengths = np.asarray(stop - start, np.float32)[..., None]
@@ -120,9 +120,9 @@ class TermSeries:
         below = doublings[..., 0].astype(np.int64)
         variance = self._variances[below] + doublings % 1 * (self._variances[below + 1] - self._variances[below])
         value = (self._sums[stop] - self._sums[start]) / rows * (rows > 0.5)
-        return Estimate(value, variance * local.clip(1) / rows)
+        return TermEstimate(value, variance * local.clip(1) / rows)
 
-    def move(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> Estimate:
+    def move(self, start: Positions, stop: Positions, resume: Positions, end: Positions) -> TermEstimate:
         """Return the mean of one window less that of an earlier one.
 
         Its variance is at least about that of a permutation test, which holds even for terms that are rarely nonzero.
@@ -134,13 +134,13 @@ class TermSeries:
         squares = self._squares[stop] - self._squares[start] + self._squares[end] - self._squares[resume]
         squares -= (rows_before * before.value + rows_after * after.value) ** 2 / (rows_before + rows_after)
         permutation = _PERMUTATION_SHARE * squares / rows_before / rows_after
-        return Estimate(after.value - before.value, np.maximum(before.variance + after.variance, permutation))
+        return TermEstimate(after.value - before.value, np.maximum(before.variance + after.variance, permutation))
 
-    def term_strengths(self, move: Estimate) -> Floats:
+    def term_strengths(self, move: TermEstimate) -> Floats:
         """Return each term's evidence of a change. Above 1 it is significant and large."""
         return np.abs(move.z) / self.critical_values * (np.abs(move.value) > self.least_moves)
 
-    def sizeable_z(self, move: Estimate) -> Floats:
+    def sizeable_z(self, move: TermEstimate) -> Floats:
         """Return the z of each term in a change that is known, or 0 if the term moves too little to tell of."""
         least = np.where(np.isfinite(self.least_moves), self.least_moves / 2, _LEAST_OTHER_MOVE)
         return move.z * (np.abs(move.value) > least)
@@ -162,7 +162,7 @@ class TermSeries:
         best = np.flatnonzero(strengths >= _NEARLY_BEST * strengths.max())[-1]
         return windows._replace(start=int(starts[best]), end=int(ends[best])), float(strengths.max())
 
-    def leading_terms(self, move: Estimate) -> Flags:
+    def leading_terms(self, move: TermEstimate) -> Flags:
         """Flag the terms that show a change best. There is at least one."""
         z = np.abs(move.z) * np.isfinite(self.least_moves)
         return z >= min(max(CLEAR_MOVE, _LEADING_SHARE * z.max()), z.max())

@@ -25,7 +25,7 @@ _BRIEF_CELLS = 5
 _BRIEF_DOUBT = 1.4
 
 
-class Timeline(NamedTuple):
+class ClientTimeline(NamedTuple):
     """One client's series and its transitions in order of time. That list is edited in place."""
 
     series: TermSeries
@@ -84,7 +84,7 @@ def overlap(first: Transition, second: Transition) -> bool:
     return first.step <= second.last + tolerance and second.step <= first.last + tolerance
 
 
-class Member(NamedTuple):
+class GroupMember(NamedTuple):
     """One client's transition in a group."""
 
     transition: Transition
@@ -92,10 +92,10 @@ class Member(NamedTuple):
     position: int  # in that client's list
 
 
-def overlapping_groups(clients: Sequence[Timeline]) -> Iterator[list[Member]]:
+def overlapping_groups(clients: Sequence[ClientTimeline]) -> Iterator[list[GroupMember]]:
     """Yield the transitions that overlap in time, at most one from each client. Every transition is in one group."""
     waiting = sorted(
-        Member(transition, number, position)
+        GroupMember(transition, number, position)
         for number, client in enumerate(clients)
         for position, transition in enumerate(client.transitions)
     )
@@ -115,7 +115,7 @@ def common_timing(members: Sequence[SeriesWindows], guess: Transition) -> Transi
     return best_timing(members[evenly_spaced(len(members), _MOST_CLIENTS_FOR_TIMING)], guess)
 
 
-def align_timings(clients: Sequence[Timeline]) -> None:
+def align_timings(clients: Sequence[ClientTimeline]) -> None:
     """Fit one timing to each group of transitions, and use it at each client whose own does not fit clearly better."""
     for group in list(overlapping_groups(clients)):
         if len({member.transition for member in group}) == 1:

@@ -11,7 +11,7 @@ from driftfed.diagnosis.clients.basis import Basis
 from driftfed.diagnosis.clients.columns import Columns
 from driftfed.diagnosis.clients.terms import Term
 from driftfed.diagnosis.criteria import Criteria
-from driftfed.diagnosis.events import Event
+from driftfed.diagnosis.events import DriftEvent
 from driftfed.diagnosis.peaks import LABEL
 from driftfed.diagnosis.seasons import Seasons
 from driftfed.diagnosis.summaries import CellSummaries
@@ -43,7 +43,7 @@ class Tracer(NamedTuple):
     summaries: Mapping[int, CellSummaries]
     seasons: Seasons
 
-    def trace(self, event: Event) -> Trace:
+    def trace(self, event: DriftEvent) -> Trace:
         """Trace the term that moves most clearly, unless one that is easier to read does nearly as well."""
         z = np.array([change.z for change in event.changes])
         preference = [

@@ -7,7 +7,7 @@ import numpy as np
 from driftfed.diagnosis.clients.columns import Columns
 from driftfed.diagnosis.clients.terms import Term
 from driftfed.diagnosis.cycles import CALENDAR_DAYS, days_in_step
-from driftfed.diagnosis.events import Event, least_harm
+from driftfed.diagnosis.events import DriftEvent, least_harm
 from driftfed.diagnosis.examination import LEAST_CELLS, LEAST_ROWS, Examination
 from driftfed.diagnosis.measures import DEFINITIONS
 from driftfed.diagnosis.patterns import Patterns, Season
@@ -79,7 +79,7 @@ def remarks(examination: Examination) -> Iterator[str]:
         yield f"Too thin to judge: {listing(names, _CLIENTS_NAMED)}."
 
 
-def describe_event(event: Event, trace: Trace, schema: Schema) -> str:
+def describe_event(event: DriftEvent, trace: Trace, schema: Schema) -> str:
     """Say when and where an event happened, what it did, and what it costs."""
     first, last = event.timing
     span = f"From {when(first, schema)}" if last == first else f"Between {when(first, schema)} and {when(last, schema)}"
@@ -140,7 +140,7 @@ def _value(value: float, term: Term, schema: Schema) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
-def _what(event: Event, trace: Trace, schema: Schema) -> str:
+def _what(event: DriftEvent, trace: Trace, schema: Schema) -> str:
     if event.is_peak:
         return "the season's peak was far higher than usual"
     if event.form == "virtual":
@@ -154,7 +154,7 @@ def _what(event: Event, trace: Trace, schema: Schema) -> str:
     return "the same inputs came to have other labels"
 
 
-def _where(event: Event, schema: Schema) -> str:
+def _where(event: DriftEvent, schema: Schema) -> str:
     names = event.client_names(schema)
     if len(names) == 1:
         return f"the client {names[0]}"
@@ -165,7 +165,7 @@ def _where(event: Event, schema: Schema) -> str:
     )
 
 
-def _describe_cost(event: Event, schema: Schema) -> str:
+def _describe_cost(event: DriftEvent, schema: Schema) -> str:
     if event.cost < least_harm(schema):
         if event.harm < least_harm(schema):
             return "A model from before hardly suffers."

@@ -14,7 +14,7 @@ _REGULAR_UPDATES = 3
 _GIVEN_UP = 14  # steps of silence, after which a client is only listed
 
 
-class Absence(NamedTuple):
+class AbsentClient(NamedTuple):
     """A client that has sent nothing."""
 
     client: str
@@ -23,7 +23,7 @@ class Absence(NamedTuple):
     reason: str | None = None  # why a site was left out, as a clause
 
 
-def absences(cells: pl.DataFrame, first_step: int, update: LastUpdate | None) -> list[Absence]:
+def absences(cells: pl.DataFrame, first_step: int, update: LastUpdate | None) -> list[AbsentClient]:
     """Return the clients that have no rows from ``first_step`` on, or had none in the update.
 
     Only the steps at which some client has rows count, so a day on which all are closed is no gap.
@@ -38,12 +38,12 @@ def absences(cells: pl.DataFrame, first_step: int, update: LastUpdate | None) ->
         silence = len(steps) - 1 - places[-1]
         # The last step may have only just begun, so a client that has sent the one before it is not late yet.
         if silence and (last_step < first_step or silence > 1):
-            found[client] = Absence(client, last_step, _is_unusual(places, silence, first_step <= last_step))
+            found[client] = AbsentClient(client, last_step, _is_unusual(places, silence, first_step <= last_step))
         elif update and update.streaks and client not in update.streaks:
-            found[client] = Absence(client, last_step, update.missed.get(client, 0) >= _REGULAR_UPDATES)
+            found[client] = AbsentClient(client, last_step, update.missed.get(client, 0) >= _REGULAR_UPDATES)
     last_steps = dict(by_client.select("client", pl.col("step").list.last()).iter_rows())
     for site, reason in left_out.items():
-        found[site] = Absence(site, last_steps.get(site), True, reason)
+        found[site] = AbsentClient(site, last_steps.get(site), True, reason)
     return list(found.values())
 
 

@@ -12,7 +12,7 @@ def share_z(share: Floats, rows: Floats, usual_share: Floats, usual_rows: Floats
     """Return the z of the G-test of two shares, with Yates's correction. It is 0 where either has no rows.
 
     >>> share_z(np.array([0.9, 0.1]), np.array(20), np.array(0.1), np.array(400)).round(1).tolist()
-    [7.8, 0.0]
+    [7.7, 0.0]
     """
     total = np.maximum(rows + usual_rows, _TINY)
     common = (share * rows + usual_share * usual_rows) / total

@@ -28,7 +28,7 @@ _HALF_LIFE = 8  # steps
 _RECENT_STEPS = 32
 
 
-class Estimate(NamedTuple):
+class ScoreEstimate(NamedTuple):
     """The score that some unlabelled rows are expected to get, with its interval."""
 
     rows: int
@@ -147,7 +147,7 @@ class Intervals:
         self._of_all = _extra_variance(of_all)
         self._deviations = float(stdtrit(2 + of_all.shape[1], (1 + LEVEL) / 2))
 
-    def estimate(self, cells: pl.DataFrame) -> Estimate | None:
+    def estimate(self, cells: pl.DataFrame) -> ScoreEstimate | None:
         """Return the estimate for some rows of the table of estimates, or None if there are none."""
         if cells.is_empty():
             return None
@@ -156,9 +156,9 @@ class Intervals:
         extra = max(self._of_all, self._of_one_client / cells["client"].n_unique())
         if self._is_share:
             reach = self._deviations * np.sqrt(variance / rows**2 + extra)
-            return Estimate(rows, score, max(score - reach, 0.0), min(score + reach, 1.0))
+            return ScoreEstimate(rows, score, max(score - reach, 0.0), min(score + reach, 1.0))
         factor = np.exp(self._deviations * np.sqrt(np.log1p(variance / max(expected**2, 1e-300) + extra)))
-        return Estimate(rows, score, score / factor, score * factor)
+        return ScoreEstimate(rows, score, score / factor, score * factor)
 
 
 def _relative_residuals(tests: ScoreTests, columns: slice) -> Floats:

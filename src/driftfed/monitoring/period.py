@@ -8,8 +8,8 @@ import polars as pl
 
 from driftfed._support.arrays import Floats
 from driftfed.errors import InputError, unknown
-from driftfed.monitoring.absence import Absence, absences
-from driftfed.monitoring.estimates import Estimate, Intervals
+from driftfed.monitoring.absence import AbsentClient, absences
+from driftfed.monitoring.estimates import Intervals, ScoreEstimate
 from driftfed.monitoring.last_update import cells_of
 from driftfed.monitoring.performance import ScoreTests, score_tests
 from driftfed.monitoring.thresholds import DEFAULT_FALSE_ALERTS, normal_threshold, threshold
@@ -41,7 +41,7 @@ class Drop(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Period:
+class NewestPeriod:
     """The steps that the last update has added to or, if there was none, the last step."""
 
     strategy: str
@@ -51,13 +51,15 @@ class Period:
     scores: dict[str, Score]  # by client
     drops: list[Drop]
     movements: pl.DataFrame  # rows of the table of inputs, with whether each ``is_alert``; the strongest first
-    absences: list[Absence]
-    estimate: Estimate | None  # for the rows that have no label yet
-    estimates: dict[str, Estimate]  # by client
+    absences: list[AbsentClient]
+    estimate: ScoreEstimate | None  # for the rows that have no label yet
+    estimates: dict[str, ScoreEstimate]  # by client
     tests: ScoreTests
 
 
-def newest_period(outcome: Outcome, strategy: str | None = None, false_alerts: float = DEFAULT_FALSE_ALERTS) -> Period:
+def newest_period(
+    outcome: Outcome, strategy: str | None = None, false_alerts: float = DEFAULT_FALSE_ALERTS
+) -> NewestPeriod:
     """Examine the newest period of one strategy's first run: by default, the best strategy's."""
     manifest = outcome.manifest
     schema = manifest.stream
@@ -77,7 +79,7 @@ def newest_period(outcome: Outcome, strategy: str | None = None, false_alerts: f
     by_client = {client: _score(tests, new, column, outcome) for column, client in enumerate(schema.clients)}
     estimate, estimates = _estimates(outcome, strategy, first_step, tests)
     rate = _SHARE_OF_RATE * false_alerts
-    return Period(
+    return NewestPeriod(
         strategy=strategy,
         first_step=first_step,
         last_step=last_step,
@@ -173,7 +175,7 @@ def _movements(inputs: pl.DataFrame, first_step: int, rate: float) -> pl.DataFra
 
 def _estimates(
     outcome: Outcome, strategy: str, first_step: int, tests: ScoreTests
-) -> tuple[Estimate | None, dict[str, Estimate]]:
+) -> tuple[ScoreEstimate | None, dict[str, ScoreEstimate]]:
     """Return the estimate for all the period's unlabelled rows, and that for each client's."""
     cells = outcome.tables.get(ESTIMATES, pl.DataFrame(schema=ESTIMATE_COLUMNS))
     cells = cells.filter(pl.col("step") >= first_step, strategy=strategy)

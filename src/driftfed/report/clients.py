@@ -7,7 +7,7 @@ import polars as pl
 
 from driftfed._support.arrays import Floats
 from driftfed.errors import counted
-from driftfed.monitoring.period import Period, as_score
+from driftfed.monitoring.period import NewestPeriod, as_score
 from driftfed.report.decision_log import when
 from driftfed.report.numbers import headline_metric
 from driftfed.report.status import Alert, estimate_in_words, score_in_words, span_in_words, value_in_words
@@ -42,7 +42,7 @@ class ClientSection(NamedTuple):
     chart: Chart | None
 
 
-def client_sections(outcome: Outcome, period: Period, alerts: list[Alert]) -> list[ClientSection]:
+def client_sections(outcome: Outcome, period: NewestPeriod, alerts: list[Alert]) -> list[ClientSection]:
     """Return the sections of up to `MOST_SECTIONS` clients. Those that need attention come first."""
     schema = outcome.manifest.stream
     columns = {name: column for column, name in enumerate(schema.clients)}
@@ -76,7 +76,7 @@ def client_sections(outcome: Outcome, period: Period, alerts: list[Alert]) -> li
     return sections
 
 
-def _chart(outcome: Outcome, period: Period, column: int, most_steps: int) -> Chart | None:
+def _chart(outcome: Outcome, period: NewestPeriod, column: int, most_steps: int) -> Chart | None:
     tests = period.tests
     steps = tests.steps[-most_steps:]
     rows, loss, expected = (array[-most_steps:, column] for array in (tests.rows, tests.loss, tests.expected))

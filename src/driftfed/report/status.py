@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from driftfed.errors import counted, joined, listing
-from driftfed.monitoring.absence import Absence
-from driftfed.monitoring.estimates import LEVEL, Estimate
-from driftfed.monitoring.period import Drop, Period, Score
+from driftfed.monitoring.absence import AbsentClient
+from driftfed.monitoring.estimates import LEVEL, ScoreEstimate
+from driftfed.monitoring.period import Drop, NewestPeriod, Score
 from driftfed.report.decision_log import when
 from driftfed.report.numbers import headline_metric, written
 from driftfed.store.outcome import Outcome
@@ -61,7 +61,7 @@ class StatusText(NamedTuple):
         return f"{counted(len(clients), 'client')} {'needs' if len(clients) == 1 else 'need'} attention."
 
 
-def status_text(outcome: Outcome, period: Period) -> StatusText:
+def status_text(outcome: Outcome, period: NewestPeriod) -> StatusText:
     """Return the period's score, its alerts, and what else is worth knowing."""
     schema = outcome.manifest.stream
     alerts = [Alert(drop.client, "performance", drop.step, _drop_in_words(drop, outcome)) for drop in period.drops]
@@ -94,7 +94,7 @@ def score_in_words(score: Score, outcome: Outcome) -> str:
     return f"{found}, where {value_in_words(score.expected, outcome)} was expected"
 
 
-def estimate_in_words(estimate: Estimate, outcome: Outcome) -> str:
+def estimate_in_words(estimate: ScoreEstimate, outcome: Outcome) -> str:
     """Write the estimate for some unlabelled rows, as a sentence."""
     score, low, high = (value_in_words(value, outcome) for value in estimate[1:])
     title = headline_metric(outcome.task).title
@@ -102,7 +102,7 @@ def estimate_in_words(estimate: Estimate, outcome: Outcome) -> str:
     return f"On {rows} with no label yet, {title} is estimated at {score} ({LEVEL:.0%} interval: {low} to {high})."
 
 
-def _headline(outcome: Outcome, period: Period) -> str:
+def _headline(outcome: Outcome, period: NewestPeriod) -> str:
     span = span_in_words(period.first_step, period.last_step, outcome.manifest.stream)
     if outcome.manifest.stream.forecasting:
         span = f"the forecasts made at {span}"
@@ -111,7 +111,7 @@ def _headline(outcome: Outcome, period: Period) -> str:
     return f"For {span}, {period.strategy}'s {score_in_words(period.score, outcome)}."
 
 
-def _remarks(outcome: Outcome, period: Period) -> Iterator[str]:
+def _remarks(outcome: Outcome, period: NewestPeriod) -> Iterator[str]:
     if period.estimate:
         yield f"{estimate_in_words(period.estimate, outcome)} {BLIND_SPOT}"
     yield from _actions(outcome, period)
@@ -154,14 +154,14 @@ def _movement_clause(row: dict[str, Any]) -> str:
     return f"{column} {state} in {value:.0%}, against the usual {row['usual']:.0%}"
 
 
-def _absence_in_words(absence: Absence, schema: Schema) -> str:
+def _absence_in_words(absence: AbsentClient, schema: Schema) -> str:
     if absence.reason:
         return f"{absence.client} was left out: {absence.reason}."
     assert absence.last_step is not None
     return f"{absence.client} has sent nothing new. Its last rows are of {when(absence.last_step, schema)}."
 
 
-def _actions(outcome: Outcome, period: Period) -> Iterator[str]:
+def _actions(outcome: Outcome, period: NewestPeriod) -> Iterator[str]:
     """Say what the strategy has decided during the period or, if a client got worse, that it has decided nothing."""
     events = outcome.tables["events"].filter(
         pl.col("step") >= period.first_step,

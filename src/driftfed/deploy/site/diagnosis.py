@@ -11,7 +11,7 @@ from driftfed.deploy.site.offers import AllBlocks
 from driftfed.deploy.site.refusal import RefusalError
 from driftfed.deploy.site.store import SiteStore
 from driftfed.diagnosis.clients.basis import Basis
-from driftfed.diagnosis.clients.responder import HALF, WHOLE, Responder, Sums
+from driftfed.diagnosis.clients.responder import HALF, WHOLE, ClientResponder, Sums
 from driftfed.diagnosis.clients.terms import cell_shapes
 
 
@@ -28,7 +28,7 @@ class SiteDiagnosis(SiteNight):
 
     def settle(self, schema: str, open_step: int, kept_from: int | None) -> list[dict[str, Any]]:
         cells = super().settle(schema, open_step, kept_from)
-        self._responder = Responder(self._stream)
+        self._responder = ClientResponder(self.stream)
         return cells
 
     def fewest_rows(self, verb: str, arguments: dict[str, Any]) -> int | None:
@@ -40,7 +40,7 @@ class SiteDiagnosis(SiteNight):
         self, question: str, basis: dict[str, Any] | None, cells: Ints | None, arguments: dict[str, Any]
     ) -> Sums:
         """Answer one of a diagnosis's questions."""
-        if cells is not None and self._policy.min_rows > 1 and (cells[:, HALF] != WHOLE).any():
+        if cells is not None and self.policy.min_rows > 1 and (cells[:, HALF] != WHOLE).any():
             raise RefusalError(
                 "its policy forbids replies about part of a cell", "The server has asked for half a cell."
             )
@@ -49,9 +49,7 @@ class SiteDiagnosis(SiteNight):
     def diagnosis_cells(self, basis: dict[str, Any]) -> Sums:
         """Return the sums of the terms at every step. They are 0 where the site has no cell."""
         shared = Basis(**basis)
-        by_step: Sums = {
-            name: np.zeros(shape) for name, shape in cell_shapes(shared, self._stream.schema.steps).items()
-        }
+        by_step: Sums = {name: np.zeros(shape) for name, shape in cell_shapes(shared, self.stream.schema.steps).items()}
         for _, steps, sums in self._responder.cells(shared):
             for name, values in sums.items():
                 by_step[name][steps] = values

@@ -77,9 +77,9 @@ class SiteNight:
         self._setup = setup
         self._last_night = last_night
         self._store = store
-        self._policy = setup.settings.policy
+        self.policy = setup.settings.policy
         self._offers = offers
-        guard.check_forecast(self._policy, bool(table.get("horizon")))
+        guard.check_forecast(self.policy, bool(table.get("horizon")))
         self._table = with_own_reading(table, setup.reading)
         setup.own_code.check_text_encoder(table.get("text_encoder"))
         reading = ReadingOptions.checked(
@@ -96,7 +96,7 @@ class SiteNight:
         """Return the site's `Profile`. Warnings about the data go to its own log and report."""
         if self._source.table is None:
             raise InputError(f"{self._setup.data} holds no rows.")
-        examined = examine(self._source.table, self._table, self._policy)
+        examined = examine(self._source.table, self._table, self.policy)
         self._source.learn_spelling(examined.profile)
         self._notes += examined.notes
         return examined.profile.model_dump_json()
@@ -140,7 +140,7 @@ class SiteNight:
 
     def fit(self, request: dict[str, Any]) -> Any:
         """Return the names or sums that the server asks for, to fit the encoding."""
-        self._fitted = self._rows.fit(request, self._policy.min_rows)
+        self._fitted = self._rows.fit(request, self.policy.min_rows)
         return encoding_sums.as_arrays(request, self._fitted)
 
     def squares(self, means: dict[int, Floats]) -> dict[str, Floats]:
@@ -161,24 +161,24 @@ class SiteNight:
             log.warning("%s", note)
         own = own.replace(rows=self._store.rows + self._rows.counts["new"], warnings=notes)
         self._open_step = open_step
-        self._stream = _WithoutScores(self._rows.stream(own, open_step, kept_from), self._unscored_step)
-        return [cell for step in self._stream.iter_steps(0, self._start) for cell in _cells_of(step, own)]
+        self.stream = _WithoutScores(self._rows.stream(own, open_step, kept_from), self._unscored_step)
+        return [cell for step in self.stream.iter_steps(0, self._start) for cell in _cells_of(step, own)]
 
     def count_classes(self) -> dict[str, Any]:
         """Return the rows of each class, by which the server tells which is the rarer."""
-        return {"counts": self._stream.class_counts()}
+        return {"counts": self.stream.class_counts()}
 
     def start_run(self, manifest: dict[str, Any], runs_at_sites: bool, needs_by_client: list[str]) -> None:
         """Get ready for the next strategy's requests."""
-        self._manifest = Manifest.model_validate(manifest | {"stream": self._stream.schema})
+        self._manifest = Manifest.model_validate(manifest | {"stream": self.stream.schema})
         position = len(self.runs)
         spec = self._manifest.strategies[position]
-        guard.check_by_site(self._policy, needs_by_client, spec.label)
-        guard.check_memory(self._policy, self._manifest.training)
+        guard.check_by_site(self.policy, needs_by_client, spec.label)
+        guard.check_memory(self.policy, self._manifest.training)
         own_code = self._setup.own_code
         memory = self._store.memory
         run = Run(
-            stream=self._stream,
+            stream=self.stream,
             strategy=own_code.strategy(spec, runs_at_sites),
             label=spec.label,
             architecture=own_code.architecture(self._manifest),
@@ -202,21 +202,21 @@ class SiteNight:
             finished.append(at_end)
         runs = [site_run.run for site_run in self.runs]
         outcome = gather(self._manifest, runs, finished).with_site_events(events)
-        self._outcome: Outcome = watched(outcome, self._stream, runs[0], self._store.input_history)
-        schema = self._stream.schema
+        self._outcome: Outcome = watched(outcome, self.stream, runs[0], self._store.input_history)
+        schema = self.stream.schema
         store = SiteStore(
             spelling=self._source.spelling,
             files=self._source.files,
             ledger=self._source.ledger,
             rows=schema.rows,
-            append_state=self._stream.append_state.state_dict(),
+            append_state=self.stream.append_state.state_dict(),
             memory=memory_before_open_step(runs[0], len(schema.features), self._open_step),
             checkpoints=tuple(before),
             unscored_step=self._unscored_step,
             input_history=stored_history(self._outcome),
         )
         store.write(self._setup.kit, self.token)
-        return told_of_inputs(self._outcome, self._policy, self._start)
+        return told_of_inputs(self._outcome, self.policy, self._start)
 
     def commit(self) -> None:
         """Put the night's models and report into the kit."""
@@ -227,9 +227,9 @@ class SiteNight:
     def _own(self, schema_json: str) -> Schema:
         schema = Schema.model_validate_json(schema_json)
         self._setup.own_code.check_transforms(schema)
-        guard.check_columns(self._policy, schema)
+        guard.check_columns(self.policy, schema)
         assert schema.table is not None
-        return self._source.as_spelt_here(schema.replace(table=schema.table.replace(min_rows=self._policy.min_rows)))
+        return self._source.as_spelt_here(schema.replace(table=schema.table.replace(min_rows=self.policy.min_rows)))
 
     def _forecast_rows(self) -> ForecastRows:
         assert isinstance(self._rows, ForecastRows)

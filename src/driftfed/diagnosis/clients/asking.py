@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from driftfed._support.arrays import Ints
 from driftfed.diagnosis.clients.basis import Basis
-from driftfed.diagnosis.clients.responder import Responder, Sums
+from driftfed.diagnosis.clients.responder import ClientResponder, Sums
 from driftfed.streams.base import BaseStream
 from driftfed.streams.schema import Schema
 
@@ -24,10 +24,10 @@ class Clients(Protocol):
     def sums(
         self, question: str, shapes: Shapes, basis: Basis | None = None, cells: Ints | None = None, **arguments: Any
     ) -> Sums:
-        """Return `Responder.sums` added up over all clients, or over those that the ``cells`` name."""
+        """Return `ClientResponder.sums` added up over all clients, or over those that the ``cells`` name."""
 
     def cells(self, basis: Basis) -> Iterator[tuple[int, Ints, Sums]]:
-        """Yield `Responder.cells` for every client that has samples."""
+        """Yield `ClientResponder.cells` for every client that has samples."""
 
 
 class StreamClients:
@@ -36,7 +36,7 @@ class StreamClients:
     def __init__(self, stream: BaseStream) -> None:
         self.schema = stream.schema
         self.can_halve_cells = stream.schema.min_rows == 1
-        self._responder = Responder(stream)
+        self._responder = ClientResponder(stream)
 
     def can_fit_models(self, cells: Ints) -> bool:
         return True

@@ -28,7 +28,7 @@ QUESTIONS = ("moments", "products", "reference", *_PROBES)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples pick steps evenly, and keep in time with no season.
 
 
-class Responder:
+class ClientResponder:
     """The samples of all clients of a stream, or of one real site."""
 
     def __init__(self, stream: BaseStream) -> None:
