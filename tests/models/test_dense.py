@@ -61,6 +61,8 @@ def assert_matches_autograd(widths, sizes=(40, 7, 23), rounds=2, **settings):
     x = rng.normal(size=(sum(sizes), widths[0])).astype(np.float32)
     y = rng.integers(0, widths[-1], sum(sizes)).astype(np.int32)
     work = Work(
+        anchors=[None],
+        frozen=[None],
         messages=[],
         weights=[model.initial_weights(rng)],
         settings=[LocalTraining(**{"local_steps": 3, "batch": 19} | settings)],

@@ -3,23 +3,35 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from driftfed.cli import options
 
+_All = Annotated[bool, options.flag("--all", None, "Give every strategy and variant a line, with its settings.")]
 
-def show(as_json: options.Json = False) -> None:
+
+def show(everything: _All = False, as_json: options.Json = False) -> None:
     """List the strategies, scenarios, detectors and metrics."""
     from driftfed.cli.printing import print_table
     from driftfed.report.tables import TextTable
+    from driftfed.strategies.catalogue import GROUPS
 
     catalogue = _catalogue()
     if as_json:
         print(json.dumps(catalogue))
         return
-    strategies = [[entry["name"], _described(entry), ", ".join(entry["settings"])] for entry in catalogue["strategies"]]
+    for position, title in enumerate(GROUPS):
+        entries = [entry for entry in catalogue["strategies"] if entry["group"] == title]
+        if everything or not position:
+            entries = [entry for entry in entries if everything or entry["name"] in GROUPS[title]]
+            rows = [[entry["name"], _described(entry), ", ".join(entry["settings"])] for entry in entries]
+            print(f"{title}:")
+            print_table(TextTable(["strategy", "what it does", "settings"], rows, names=3))
+        else:
+            print(f"{title}: {', '.join(entry['name'] for entry in entries)}")
+    if not everything:
+        print("driftfed list --all says what each of these does, and has more variants.")
     scenarios = [[entry["name"], entry["summary"]] for entry in catalogue["scenarios"]]
-    print_table(TextTable(["strategy", "what it does", "settings"], strategies, names=3))
     print_table(TextTable(["scenario", "what drifts"], scenarios, names=2))
     print(f"Detectors: {', '.join(catalogue['detectors'])}")
     print(f"Metrics: {', '.join(catalogue['metrics'])}")
@@ -37,6 +49,7 @@ def _catalogue() -> dict[str, list[Any]]:
     from driftfed.metrics.catalogue import COST_METRICS, DRIFT_METRICS
     from driftfed.scenarios.catalogue import CATALOGUE as SCENARIOS
     from driftfed.strategies.catalogue import CATALOGUE as STRATEGIES
+    from driftfed.strategies.catalogue import group_of
     from driftfed.tasks.classification.metrics import METRICS, RECALL
     from driftfed.tasks.regression.metrics import METRICS as REGRESSION_METRICS
 
@@ -45,6 +58,7 @@ def _catalogue() -> dict[str, list[Any]]:
             {
                 "name": name,
                 "summary": entry.summary,
+                "group": group_of(name),
                 "settings": _default_settings(entry.kind, entry.preset),
                 "needs_classes": entry.kind.needs_classes,
                 "needs_by_client": _needs_by_client(entry.kind, entry.preset),

@@ -15,7 +15,9 @@ def reproduce(
     study: Annotated[
         str,
         typer.Argument(
-            metavar="STUDY", help="impact, feddrift, shift, stream-weights or label-skew.", show_default=False
+            metavar="STUDY",
+            help="impact, feddrift, shift, stream-weights, label-skew or label-swap.",
+            show_default=False,
         ),
     ],
     quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and less training, for a first look.")] = False,

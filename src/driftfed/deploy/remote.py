@@ -13,6 +13,7 @@ from driftfed.deploy.replies import ExpectedShapes, in_one_reply
 from driftfed.errors import InputError
 from driftfed.federation import Cells, Evaluation, Job, Summary
 from driftfed.federation.backend import ClientLostError, Rounds, Scored
+from driftfed.federation.details import evaluation_shapes
 from driftfed.federation.fitting import SumsJob, SumsQuery
 from driftfed.federation.label_free import PredictionExtras, PredictionSummary, summary_shapes
 from driftfed.federation.memory import Memory
@@ -128,7 +129,7 @@ class RemoteBackend:
         def arguments(positions: Ints) -> dict[str, Any]:
             return {"extras": extras, **_models_for(positions, pool, predictors)}
 
-        shapes = self.model.task.evaluation_shapes(len(predictors), extras)
+        shapes = evaluation_shapes(self.model, len(predictors), extras)
         return Evaluation(**self._gather("evaluate", cells, shapes, arguments))
 
     def predict(
@@ -286,12 +287,14 @@ def _job_at_site(rounds: Rounds, local_job: int, weights: Weights) -> Job:
     local_jobs = rounds.local_jobs
     job = local_jobs.jobs[local_job]
     cells = slice(local_jobs.cell_bounds[local_job], local_jobs.cell_bounds[local_job + 1])
+    first, last = bounds_of(local_jobs.cells.samples)[[cells.start, cells.stop]]
     return replace(
         rounds.jobs[job],
         weights=weights[job],
         cells=_as_seen_at_site(local_jobs.cells[cells]),
         cell_weights=local_jobs.cell_weights[cells] if local_jobs.is_weighted[local_job] else None,
         client_weights=None,
+        sample_weights=None if rounds.jobs[job].sample_weights is None else local_jobs.sample_weights[first:last],
     )
 
 

@@ -11,6 +11,7 @@ from driftfed.engine.run import Run
 from driftfed.federation import Cells, Job
 from driftfed.federation.assignment import Key
 from driftfed.federation.backend import Rounds, Scored
+from driftfed.federation.details import evaluation_shapes
 from driftfed.federation.fitting import SumsJob, SumsQuery
 from driftfed.federation.label_free import PredictionExtras, summary_shapes
 from driftfed.federation.local_jobs import split_by_client
@@ -63,7 +64,7 @@ class SiteVerbs(ABC):
         """Return the fields of an `Evaluation` that were asked for."""
         simulator = self.simulator_at(step)
         evaluation = simulator.evaluate(pool, predictors, cells, extras)
-        shapes = simulator.model.task.evaluation_shapes(len(predictors), extras)
+        shapes = evaluation_shapes(simulator.model, len(predictors), extras)
         return {name: getattr(evaluation, name) for name in shapes}
 
     def predict(

@@ -11,7 +11,7 @@ from driftfed.federation import Assignment, Federation, Job
 from driftfed.federation.assignment import Key
 from driftfed.strategies.base import Personalising, State, Strategy, personalises
 
-_NEED_OF_VERB = {"evaluate": "evaluations", "summarise": "summaries", "train_locally": "weights"}
+_NEED_OF_VERB = {"summarise": "summaries", "train_locally": "weights"}
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,20 @@ class _Watched:
             self._used.add(_NEED_OF_VERB[name])
         return getattr(self._federation, name)
 
-    def predict(self, pool: Any, *arguments: Any, features: bool = False, **keywords: Any) -> Any:
+    def evaluate(self, *arguments: Any, **keywords: Any) -> Any:
+        """Evaluate, and note that as evaluations, and as summaries if hidden features or labels are asked for."""
+        self._used.add("evaluations")
+        if keywords.get("hidden") or keywords.get("losses"):
+            self._used.add("summaries")
+        return self._federation.evaluate(*arguments, **keywords)
+
+    def predict(self, pool: Any, *arguments: Any, **keywords: Any) -> Any:
         """Predict, and note that as evaluations if there are models, and as summaries if features are asked for."""
         if pool:
             self._used.add("evaluations")
-        if features:
+        if keywords.get("features") or keywords.get("hidden"):
             self._used.add("summaries")
-        return self._federation.predict(pool, *arguments, features=features, **keywords)
+        return self._federation.predict(pool, *arguments, **keywords)
 
     def train(self, jobs: Iterable[Job], rounds: int | None = None) -> Any:
         """Train, and note any job that is over a chosen group of clients."""

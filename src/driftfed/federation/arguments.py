@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from driftfed._support.limits import check_fits
-from driftfed.errors import InputError
+from driftfed.errors import InputError, unknown
 from driftfed.federation.assignment import Assignment, Key, checked_weights
 from driftfed.federation.cells import Cells
 from driftfed.federation.local_jobs import LocalJobs
 from driftfed.federation.messages import Job
+from driftfed.models.model import Model
 from driftfed.options.training import LocalTraining
 
 
@@ -41,24 +42,40 @@ def checked_clients(given: Any, count: int) -> list[int]:
     return clients
 
 
-def checked_jobs(given: Iterable[Job], size: int, features: int) -> list[Job]:
+def checked_jobs(given: Iterable[Job], model: Model) -> list[Job]:
     """Return the jobs as a list, if each fits the model and has its own key."""
     jobs = list(given) if isinstance(given, Iterable) else None
     if jobs is None or not all(isinstance(job, Job) for job in jobs):
         raise InputError("Training takes a list of jobs, as in train([Job(key, weights, cells)]).")
+    features = model.features
     keys: set[Key] = set()
     for job in jobs:
-        checked_weights(job.key, job.weights, size)
+        checked_weights(job.key, job.weights, model.size)
         checked_cells(job.cells)
         flags = np.asarray(job.features)
         if job.features is not None and (flags.shape != (features,) or flags.dtype != bool):
             raise InputError(f"The features of the job {job.key!r} must be True or False for each of the {features}.")
         if not isinstance(job.settings, Mapping):
             raise InputError(f"The settings of the job {job.key!r} must be a dict, as in {{'lr': 0.1}}.")
+        _check_constraints(job, model)
         if job.key in keys:
             raise InputError(f"Two jobs have the key {job.key!r}.")
         keys.add(job.key)
     return jobs
+
+
+def _check_constraints(job: Job, model: Model) -> None:
+    """Refuse frozen layers that the model lacks, and an anchor that is no set of its weights."""
+    if job.frozen is not None:
+        if not isinstance(job.frozen, tuple | list):
+            raise InputError(f"The frozen layers of the job {job.key!r} must be a tuple of names in federation.layers.")
+        names = [layer.name for layer in model.layers]
+        for name in job.frozen:
+            if name not in names:
+                raise unknown("layer", str(name), names)
+    anchor = job.anchor
+    if anchor is not None and not (isinstance(anchor, np.ndarray) and anchor.shape == (model.size,)):
+        raise InputError(f"The anchor of the job {job.key!r} must be a flat array of {model.size:,} weights.")
 
 
 def check_length(local_jobs: LocalJobs, rounds: int, settings: Sequence[LocalTraining]) -> None:

@@ -21,7 +21,7 @@ from driftfed.federation.messages import Evaluation, Job, LocalModels, Summary
 from driftfed.federation.mixtures import Mixtures, Stack, count_deliveries, mixtures_for, stack_used
 from driftfed.federation.step_log import Event, StepLog
 from driftfed.models.architectures import SumsArchitecture, parse_model
-from driftfed.models.model import Layer
+from driftfed.models.model import Layer, flags_of, head_of
 from driftfed.models.sums import FitSettings, SumsModel
 from driftfed.models.sums_family import untrained
 from driftfed.models.trainer import Trained
@@ -63,7 +63,8 @@ class Federation:
     training
         The shared settings, such as ``training.rounds`` and ``training.lr``.
     layers
-        The ``name``, ``shape``, ``start`` and ``stop`` of each tensor in a flat vector of weights.
+        The ``name``, ``shape``, ``start`` and ``stop`` of each tensor in a flat vector of weights, in the
+        model's order: ``weights[layer.start : layer.stop].reshape(layer.shape)``. Names and shapes are PyTorch's.
     trainable
         For each weight, whether gradients move it. Those that they do not are batch-norm statistics.
     """
@@ -99,6 +100,17 @@ class Federation:
     def exchanges(self) -> int:
         """How many exchanges with the clients this step has taken so far, the one that scored its cells included."""
         return self._log.exchanges
+
+    @property
+    def head(self) -> tuple[str, ...]:
+        """The names of the last linear layer's weight and bias among `layers`. Each has a row for each output."""
+        return tuple(layer.name for layer in head_of(self.layers))
+
+    @property
+    def body(self) -> tuple[str, ...]:
+        """The names of all the other `layers`."""
+        head = self.head
+        return tuple(layer.name for layer in self.layers if layer.name not in head)
 
     @property
     def new_cells(self) -> Cells:
@@ -150,17 +162,26 @@ class Federation:
         errors: bool = False,
         products: bool = False,
         exceedances: bool = False,
+        hidden: bool = False,
+        losses: bool = False,
     ) -> Evaluation:
         """Score each model of the pool on each cell or, if they are given, each assignment over the pool.
 
-        Each flag fills the attribute of the `Evaluation` that has its name.
+        Each flag fills the attributes of the `Evaluation` that have its name.
         """
         cells = self._checked(cells)
         weights, predictors = self._delivered(pool, cells, assignments)
         is_weighted = products and self.training.undoes_class_weights
         loss_weights = self._weights_at_this_step if is_weighted else None
         extras = Extras(
-            bool(confusion), bool(wins), bool(errors), bool(products), loss_weights, bool(exceedances) or None
+            bool(confusion),
+            bool(wins),
+            bool(errors),
+            bool(products),
+            loss_weights,
+            bool(exceedances) or None,
+            bool(hidden) or None,
+            bool(losses) or None,
         )
         return self._backend.evaluate(weights, predictors, cells, extras)
 
@@ -173,6 +194,7 @@ class Federation:
         histogram: bool = False,
         confidences: bool = False,
         features: bool = False,
+        hidden: bool = False,
     ) -> PredictionSummary:
         """Sum what each model of the pool, or else each assignment, predicts on each cell. No label is read.
 
@@ -181,7 +203,7 @@ class Federation:
         """
         cells = self._checked(cells)
         weights, predictors = self._delivered(pool, cells, assignments)
-        extras = PredictionExtras(bool(histogram), bool(confidences), bool(features))
+        extras = PredictionExtras(bool(histogram), bool(confidences), bool(features), bool(hidden))
         return self._backend.predict(weights, predictors, cells, extras)
 
     def train(self, jobs: Iterable[Job], rounds: int | None = None) -> dict[Key, Floats]:
@@ -194,7 +216,7 @@ class Federation:
         """
         if rounds is not None and (not isinstance(rounds, int | np.integer) or rounds < 0):
             raise InputError(f"rounds must be a whole number of 0 or more, not {rounds!r}.")
-        jobs = checked_jobs(jobs, self._model.size, self.features)
+        jobs = checked_jobs(jobs, self._model)
         from_sums = [job for job in jobs if isinstance(job.weights, SumsModel)]
         fitted = self._fit_from_sums(from_sums, rounds) if from_sums else {}
         jobs = [job for job in jobs if job.key not in fitted]
@@ -206,7 +228,7 @@ class Federation:
 
     def train_locally(self, jobs: Iterable[Job]) -> dict[Key, LocalModels]:
         """Run one round, and return each job's `LocalModels` by its key: the clients' weights and their average."""
-        jobs = checked_jobs(jobs, self._model.size, self.features)
+        jobs = checked_jobs(jobs, self._model)
         if not jobs:
             return {}
         if any(isinstance(job.weights, SumsModel) for job in jobs):
@@ -335,6 +357,9 @@ class Federation:
                 f"Training diverged: the weights grew out of range. Lower --lr from {lr:g}, "
                 f"say to {lr / 10:g}. If the features are not scaled, scale them."
             )
+        for job, averaged in zip(rounds.jobs, trained.averaged, strict=True):
+            if job.frozen:  # An average of equal weights may differ from them by rounding.
+                np.copyto(averaged, job.weights, where=flags_of(self.layers, job.frozen))
         self._log.exchanges += len(rounds.active)
         self._log.updates += int(trained.updates.sum())
         self._log.models_sent += 2 * int(np.count_nonzero(rounds.active))

@@ -16,7 +16,17 @@ from driftfed.federation.messages import Job
 from driftfed.federation.step_log import StepLog
 from driftfed.models.sums import Request, Sums, SumsModel
 
-_FOR_NETWORKS = ("client_weights", "settings", "features", "bootstrap", "message")
+_FOR_NETWORKS = (
+    "client_weights",
+    "settings",
+    "features",
+    "bootstrap",
+    "message",
+    "frozen",
+    "anchor",
+    "balanced",
+    "sample_weights",
+)
 
 
 @serialisable("SumsJob", "model", "cells", "cell_weights", "loss_weights", "positions")

@@ -9,6 +9,7 @@ from driftfed._support.arrays import Floats, Ints, bounds_of, sums_by_cell
 from driftfed._support.codec import serialisable
 from driftfed._support.limits import check_fits
 from driftfed.federation.cells import NO_CELLS, Cells
+from driftfed.federation.details import hidden_width
 from driftfed.federation.even_errors import evened
 from driftfed.federation.memory import Memory
 from driftfed.models.model import Model
@@ -20,10 +21,10 @@ from driftfed.tasks.regression.task import Regression, only_for_classes
 
 _CONFIDENCE_SUMS = ("confidence", "squared_confidence", "log_confidence", "log_complement")
 _OF_CLASSES = ("predicted", *_CONFIDENCE_SUMS)
-_ON_REQUEST = ("histogram", "confidences", "feature_sums", "feature_squares")
+_ON_REQUEST = ("histogram", "confidences", "feature_sums", "feature_squares", "hidden_sums", "hidden_squares")
 
 
-@serialisable("PredictionExtras", "histogram", "confidences", "features")
+@serialisable("PredictionExtras", "histogram", "confidences", "features", "hidden")
 @dataclass(frozen=True)
 class PredictionExtras:
     """Which of the optional statistics of a `PredictionSummary` are asked for."""
@@ -31,6 +32,7 @@ class PredictionExtras:
     histogram: bool = False
     confidences: bool = False
     features: bool = False
+    hidden: bool = False
 
 
 @serialisable("PredictionSummary", "samples", "sums", "squares", *_OF_CLASSES, *_ON_REQUEST)
@@ -60,6 +62,9 @@ class PredictionSummary:
         ``min_rows``, each is the mean of its cell.
     feature_sums, feature_squares
         If asked for, the sum of each feature and that of its square, shaped (cells, features).
+    hidden_sums, hidden_squares
+        If asked for, the same for the hidden features, shaped (predictors, cells, hidden features). They are the inputs
+        of the last linear layer of each cell's heaviest model.
     """
 
     samples: Ints
@@ -74,6 +79,8 @@ class PredictionSummary:
     confidences: Floats | None = None
     feature_sums: Floats | None = None
     feature_squares: Floats | None = None
+    hidden_sums: Floats | None = None
+    hidden_squares: Floats | None = None
 
 
 def pending_cells(memory: Memory) -> Cells:
@@ -121,6 +128,8 @@ def summary_shapes(model: Model, predictors: int, extras: PredictionExtras) -> S
     shapes: Shapes = {"samples": (Axis.CELLS,), "sums": by_output, "squares": by_output}
     if extras.features:
         shapes |= dict.fromkeys(("feature_sums", "feature_squares"), (Axis.CELLS, model.features))
+    if extras.hidden:
+        shapes |= dict.fromkeys(("hidden_sums", "hidden_squares"), (predictors, Axis.CELLS, hidden_width(model)))
     if isinstance(model.task, Regression):
         if extras.histogram or extras.confidences:
             raise only_for_classes("A confidence")
@@ -135,9 +144,9 @@ def summary_shapes(model: Model, predictors: int, extras: PredictionExtras) -> S
 
 
 def summarise_predictions(
-    shapes: Shapes, predictions: Iterable[Predictions], x: Matrix, sizes: Ints, min_rows: int
+    shapes: Shapes, predictions: Iterable[Predictions], hidden: Iterable[Floats], x: Matrix, sizes: Ints, min_rows: int
 ) -> PredictionSummary:
-    """Return the statistics that have these `summary_shapes`, given each predictor's predictions of ``x`` in turn."""
+    """Return the statistics that have these `summary_shapes`, given each predictor's answers for ``x`` in turn."""
     lengths = {Axis.CELLS: len(sizes), Axis.SAMPLES: x.shape[0]}
     sized = {
         name: [lengths[axis] if isinstance(axis, Axis) else axis for axis in shape] for name, shape in shapes.items()
@@ -154,6 +163,9 @@ def summarise_predictions(
             statistics[name][predictor] = values
     if "confidences" in shapes and min_rows > 1:
         statistics["confidences"] = evened(statistics["confidences"], bounds)
+    for predictor, features in enumerate(hidden if "hidden_sums" in shapes else ()):
+        statistics["hidden_sums"][predictor] = column_sums(features, sizes)
+        statistics["hidden_squares"][predictor] = column_sums(np.square(features), sizes)
     if "feature_sums" in shapes:
         x = x.astype(np.float64)
         statistics.update(feature_sums=column_sums(x, sizes), feature_squares=column_sums(x * x, sizes))

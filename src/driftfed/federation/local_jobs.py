@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, run_bounds
+from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, rows_of, run_bounds, sums_by_cell
 from driftfed.errors import InputError
 from driftfed.federation.cells import Cells
 from driftfed.federation.messages import Job
@@ -20,11 +20,13 @@ class LocalJobs:
     jobs: Ints
     clients: Ints
     shares: Floats  # its weight in the job's average
-    is_weighted: Flags  # whether its job weighs its cells
+    is_weighted: Flags  # whether its rows differ in how likely they are to be drawn
     cell_bounds: Ints
     # For each cell of each local job
     cells: Cells
     cell_weights: Floats
+    # For each of their samples, if any job has such weights
+    sample_weights: Floats  # as a multiple of its cell's weight
 
 
 def checked_job_weights(job: Job, name: str, length: int, each: str) -> Floats:
@@ -50,8 +52,18 @@ def split_by_client(jobs: Sequence[Job], clients: int) -> LocalJobs:
         given = checked_job_weights(jobs[index], "cell_weights", sizes[index], "of its cells")
         weights[starts[index] : starts[index + 1]] = given
 
+    sample_weights = np.zeros(0)
+    if any(job.sample_weights is not None for job in jobs):
+        sample_weights = np.concatenate([_sample_weights(job) for job in jobs])
+        means = sums_by_cell(sample_weights, bounds_of(cells.samples)) / np.maximum(cells.samples, 1)
+        weights *= means
+        sample_weights /= np.repeat(np.where(means > 0, means, 1), cells.samples)
+    is_weighted |= [job.balanced or job.sample_weights is not None for job in jobs]
+
     order = np.lexsort([cells.step, cells.client, job_of_cell])
     order = order[(weights * cells.samples)[order] > 0]
+    if len(sample_weights):
+        sample_weights = sample_weights[rows_of(bounds_of(cells.samples)[order], cells.samples[order])]
     cells = cells[order]
     job_of_cell = job_of_cell[order]
     weights = weights[order]
@@ -65,4 +77,13 @@ def split_by_client(jobs: Sequence[Job], clients: int) -> LocalJobs:
         if job.client_weights is not None:
             of_job = slice(job_bounds[index], job_bounds[index + 1])
             shares[of_job] = checked_job_weights(job, "client_weights", clients, "client")[client_of[of_job]]
-    return LocalJobs(job_bounds, job_of, client_of, shares, is_weighted[job_of], cell_bounds, cells, weights)
+    return LocalJobs(
+        job_bounds, job_of, client_of, shares, is_weighted[job_of], cell_bounds, cells, weights, sample_weights
+    )
+
+
+def _sample_weights(job: Job) -> Floats:
+    samples = int(job.cells.samples.sum())
+    if job.sample_weights is None:
+        return np.ones(samples)
+    return checked_job_weights(job, "sample_weights", samples, "sample of its cells")

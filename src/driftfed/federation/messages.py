@@ -13,6 +13,8 @@ from driftfed.federation.assignment import Key
 from driftfed.federation.cells import Cells
 from driftfed.models.trainer import Arrays
 
+_LATER_FIELDS = ("frozen", "anchor", "balanced", "sample_weights")
+
 
 @serialisable(
     "Job",
@@ -26,6 +28,8 @@ from driftfed.models.trainer import Arrays
     "bootstrap",
     "everyone",
     "message",
+    *_LATER_FIELDS,
+    optional=_LATER_FIELDS,
 )
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -55,6 +59,16 @@ class Job:
         Have every client take part in every round, whatever the ``participation``.
     message
         Arrays for the strategy's own `Strategy.local_update`, by name.
+    frozen
+        The names of those of `Federation.layers` that stay as they are, such as `Federation.body`.
+    anchor
+        The weights toward which the setting ``proximal`` pulls. By default, those with which each round starts.
+    balanced
+        Have each client draw each of its classes equally often.
+    sample_weights
+        For each sample, how likely it is to be drawn, in the order in which `Federation.evaluate` and
+        `Federation.predict` list the samples of these cells. It multiplies ``cell_weights``. Under ``min_rows``, each
+        counts as the mean of its cell.
     """
 
     key: Key
@@ -67,6 +81,10 @@ class Job:
     bootstrap: bool = False
     everyone: bool = False
     message: Arrays = field(default_factory=dict)
+    frozen: tuple[str, ...] | None = None
+    anchor: Floats | None = None
+    balanced: bool = False
+    sample_weights: Floats | None = None
 
 
 @serialisable("LocalModels", "clients", "weights", "shares", "updates", "average", "replies")
@@ -105,6 +123,7 @@ def _absent() -> Any:
 
 _OF_TARGETS = ("target_sums", "target_squares")
 _OF_RESIDUALS = ("absolute_error", "squared_error", "huber_loss")
+_DETAILS = ("hidden_counts", "hidden_sums", "hidden_squares", "losses", "labels")
 
 
 @serialisable("Summary", "class_counts", "sums", "squares", *_OF_TARGETS, optional=_OF_TARGETS)
@@ -143,7 +162,8 @@ class Summary:
     *_OF_RESIDUALS,
     "exceedances",
     "squared_gaps",
-    optional=(*_OF_RESIDUALS, "exceedances", "squared_gaps"),
+    *_DETAILS,
+    optional=(*_OF_RESIDUALS, "exceedances", "squared_gaps", *_DETAILS),
 )
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -183,6 +203,13 @@ class Evaluation:
     squared_gaps
         For numbers, with ``wins``, ``squared_gaps[i, j, cell]`` sums the squared differences between the two
         predictors' losses, which a paired test needs.
+    hidden_counts, hidden_sums, hidden_squares
+        For classes, with ``hidden``: the samples by cell and class, and the sums of their hidden features and of the
+        squares, shaped (predictors, cells, classes, hidden features). Those are the inputs of the last linear layer of
+        each cell's heaviest model. Under ``min_rows``, a cell's smallest classes count as absent.
+    losses, labels
+        For classes, with ``losses``: each sample's log loss, shaped like ``errors``, and its class. Under ``min_rows``,
+        each loss is the mean of its cell, and each cell's classes are sorted.
     """
 
     samples: Ints
@@ -199,6 +226,11 @@ class Evaluation:
     huber_loss: Floats = field(default_factory=_absent)
     exceedances: Ints | None = None
     squared_gaps: Floats | None = None
+    hidden_counts: Ints | None = None
+    hidden_sums: Floats | None = None
+    hidden_squares: Floats | None = None
+    losses: Floats | None = None
+    labels: Ints | None = None
 
     @property
     def loss(self) -> Floats:

@@ -1,16 +1,16 @@
 """The backend that does all clients' work in this process. A real site runs one too, for its own cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from driftfed._support.arrays import Flags, Ints, bounds_of, rows_of
+from driftfed._support.arrays import Flags, Floats, Ints, bounds_of, rows_of
 from driftfed._support.limits import check_fits
 from driftfed._support.randomness import digest, mixed
 from driftfed.federation.assignment import Key
 from driftfed.federation.backend import Rounds, Scored, ScoredRows
 from driftfed.federation.cells import Cells
+from driftfed.federation.details import CellRows, evaluation_shapes, hidden_by_class, hidden_features, losses_by_sample
 from driftfed.federation.even_errors import evened
 from driftfed.federation.fitting import SumsJob, SumsQuery
 from driftfed.federation.label_free import (
@@ -23,20 +23,19 @@ from driftfed.federation.label_free import (
 from driftfed.federation.memory import Memory
 from driftfed.federation.messages import Evaluation, Summary
 from driftfed.federation.mixtures import Mixtures, Stack, answer_with, predict_mixtures
+from driftfed.federation.sampling import bootstrap_counts, sampling_weights
 from driftfed.models.building import build_trainer
-from driftfed.models.model import Model
+from driftfed.models.model import Model, flags_of
 from driftfed.models.sums import Responder, Samples, Sums
 from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
 from driftfed.options.training import Training
 from driftfed.streams.matrices import column_sums, masked_rows, with_width
 from driftfed.streams.steps import Step
-from driftfed.tasks.base import Answers, Extras, Statistics, Task
+from driftfed.tasks.base import Answers, Extras, Predictions, Statistics, Task
 from driftfed.tasks.regression.interval_scores import WIS_LEVELS, interval_statistics, points_of
 from driftfed.tasks.regression.quantiles import Uncertainty
 from driftfed.tasks.regression.task import Regression
 
-# This is the distribution function of Poisson(1), at 0 to 11.
-_POISSON = np.cumsum(np.cumprod([1 / np.e, *(1 / np.arange(1, 12))]))
 _IDLE_STEPS = 10
 
 
@@ -131,8 +130,21 @@ class Simulator:
     def evaluate(self, pool: Stack, predictors: Sequence[Mixtures], cells: Cells, extras: Extras) -> Evaluation:
         rows, sizes = self.memory.rows(cells, self._seed)
         bounds = bounds_of(sizes)
-        predictions = (predict_mixtures(self.model, pool, each, self.memory.x, rows, bounds) for each in predictors)
-        statistics = self.model.task.evaluate(predictions, len(predictors), self.memory.y[rows], bounds, extras)
+        predictions: Iterable[Predictions] = (
+            predict_mixtures(self.model, pool, each, self.memory.x, rows, bounds) for each in predictors
+        )
+        y = self.memory.y[rows]
+        details: Statistics = {}
+        evaluation_shapes(self.model, len(predictors), extras)  # It refuses what the task or the model lacks.
+        if extras.losses:
+            predictions = list(predictions)
+            details |= losses_by_sample(predictions, y, bounds, self._min_rows)
+        if extras.hidden:
+            hidden = [
+                hidden_features(self.model, pool, each, CellRows(self.memory.x, rows, bounds)) for each in predictors
+            ]
+            details |= hidden_by_class(hidden, y, bounds, self.model.task.outputs, self._min_rows)
+        statistics = self.model.task.evaluate(predictions, len(predictors), y, bounds, extras) | details
         return Evaluation(**self._without_single_rows(statistics, bounds))
 
     def predict(
@@ -142,7 +154,8 @@ class Simulator:
         x, sizes = features_of(self.memory, cells, self._seed)
         rows = np.arange(x.shape[0])
         predictions = (predict_mixtures(self.model, pool, each, x, rows, bounds_of(sizes)) for each in predictors)
-        return summarise_predictions(shapes, predictions, x, sizes, self._min_rows)
+        hidden = (hidden_features(self.model, pool, each, CellRows(x, rows, bounds_of(sizes))) for each in predictors)
+        return summarise_predictions(shapes, predictions, hidden, x, sizes, self._min_rows)
 
     def train(self, rounds: Rounds) -> Trained:
         memory = self.memory
@@ -150,18 +163,20 @@ class Simulator:
         local_jobs = rounds.local_jobs
         rows, sizes = memory.rows(local_jobs.cells, self._seed)
         row_bounds = bounds_of(sizes)[local_jobs.cell_bounds]
-        sampling_weights = np.repeat(local_jobs.cell_weights, sizes) if local_jobs.is_weighted.any() else np.zeros(0)
+        chances: Floats = np.zeros(0)
+        if local_jobs.is_weighted.any():
+            chances = sampling_weights(jobs, local_jobs, memory.y[rows], sizes, self._min_rows)
         # A job's key seeds its batches, so the keys that strategies use are part of their results.
         job_seeds = np.array([digest(self._seed, "batches", memory.step, job.key) for job in jobs], np.uint64)
         seeds = job_seeds[local_jobs.jobs] ^ memory.tokens[local_jobs.clients]
 
         if any(job.bootstrap for job in jobs):
             is_resampled = np.array([job.bootstrap for job in jobs])[local_jobs.jobs]
-            counts = _bootstrap_counts(seeds, row_bounds, is_resampled)
+            counts = bootstrap_counts(seeds, row_bounds, is_resampled)
             rows = np.repeat(rows, counts)
             row_bounds = bounds_of(counts)[row_bounds]
-            if len(sampling_weights):
-                sampling_weights = np.repeat(sampling_weights, counts)
+            if len(chances):
+                chances = np.repeat(chances, counts)
 
         x = memory.x
         y = memory.y
@@ -174,6 +189,8 @@ class Simulator:
         work = Work(
             weights=[job.weights for job in jobs],
             settings=rounds.settings,
+            anchors=[job.anchor for job in jobs],
+            frozen=[flags_of(self.model.layers, job.frozen) if job.frozen else None for job in jobs],
             messages=[job.message for job in jobs],
             first_round=rounds.first_round,
             job_bounds=local_jobs.job_bounds,
@@ -184,7 +201,7 @@ class Simulator:
             row_bounds=row_bounds,
             active=rounds.active,
             rows=rows,
-            sampling_weights=sampling_weights,
+            sampling_weights=chances,
             loss_weights=rounds.loss_weights,
             wants_local_weights=rounds.wants_local_weights,
         )
@@ -223,13 +240,3 @@ class Simulator:
             serials=memory.serials[rows],
             tokens=mixed(np.repeat(of_cells, sizes) + places, self._seed),
         )
-
-
-def _bootstrap_counts(seeds: NDArray[np.uint64], row_bounds: Ints, is_resampled: Flags) -> Ints:
-    """Return how often each row of each local job is used: a Poisson(1) number of times in a resample, or else once."""
-    sizes = np.diff(row_bounds)
-    places = rows_of(np.zeros_like(sizes), sizes).astype(np.uint64)
-    bits = mixed(np.repeat(seeds, sizes) + places, digest("bootstrap"))
-    counts = np.searchsorted(_POISSON, bits / 2.0**64)
-    is_filled = np.diff(bounds_of(counts)[row_bounds]) > 0  # a resample that came out empty is not used
-    return np.where(np.repeat(is_resampled & is_filled, sizes), counts, 1)

@@ -1,5 +1,6 @@
 """The interface of a model: how its weights are laid out, and how it predicts. `Trainer` is how it is fitted."""
 
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +22,20 @@ class Layer(NamedTuple):
     stop: int
 
 
+def head_of(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    """Return the last matrix and its bias, if it has one. There are none if no tensor is a matrix."""
+    for matrix in reversed(layers):
+        if len(matrix.shape) == 2:
+            bias = matrix.name.removesuffix("weight") + "bias"
+            return matrix, *(layer for layer in layers if layer.name == bias)
+    return ()
+
+
+def flags_of(layers: Sequence[Layer], names: Collection[str]) -> Flags:
+    """Flag the weights of the tensors that have these names."""
+    return np.repeat([layer.name in names for layer in layers], [layer.stop - layer.start for layer in layers])
+
+
 class Model(Protocol):
     """An architecture, built for one number of features and one task. It holds no weights of its own."""
 
@@ -37,6 +52,9 @@ class Model(Protocol):
 
     def predict(self, pool: Weights, x: Matrix, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
         """Predict ``x[rows]``. Those from ``bounds[i]`` up to ``bounds[i + 1]`` use ``pool[models[i]]``; -1 gives 0."""
+
+    def hidden_features(self, weights: Weights, x: Matrix, rows: Ints) -> Floats:
+        """Return the inputs of the layer that `head_of` names, for ``x[rows]``."""
 
     def state_dict(self, weights: Weights) -> dict[str, Any]:
         """Return these weights as PyTorch's ``load_state_dict`` takes them."""

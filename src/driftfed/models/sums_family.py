@@ -46,6 +46,9 @@ class SumsFamily:
     def predict(self, pool: Weights, x: Matrix, rows: Ints, bounds: Ints, models: Ints) -> Predictions:
         raise InputError(f"The pool holds a vector of weights, which the model {self._settings} does not have.")
 
+    def hidden_features(self, weights: Weights, x: Matrix, rows: Ints) -> Any:
+        raise InputError(f"The model {self._settings} has no hidden features.")
+
     def state_dict(self, weights: Weights) -> dict[str, Any]:
         raise InputError(f"The pool holds a vector of weights, which the model {self._settings} does not have.")
 

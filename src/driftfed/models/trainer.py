@@ -24,6 +24,8 @@ class Work:
     # For each job
     weights: Sequence[Weights]
     settings: Sequence[LocalTraining]
+    anchors: Sequence[Weights | None]  # toward which the proximal term pulls, if not the round's start
+    frozen: Sequence[Flags | None]  # for each weight, whether it stays as it is
     messages: Sequence[Arrays]
     first_round: Ints
     job_bounds: Ints  # among the local jobs

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from driftfed.errors import unknown
-from driftfed.scenarios import feddrift, impact, numeric
+from driftfed.scenarios import feddrift, impact, label_swaps, numeric
 from driftfed.scenarios.recipe import ScenarioRecipe
 from driftfed.streams.public import Folder
 
@@ -33,6 +33,10 @@ CATALOGUE = {
         "Three swaps of two digits' labels come, go and return; needs MNIST",
         needs_data=True,
     ),
+    **{
+        f"swap-{form}": ScenarioEntry(partial(label_swaps.recipe, form), f"{summary}; needs MNIST", needs_data=True)
+        for form, summary in label_swaps.FORMS.items()
+    },
     "plane-sudden": ScenarioEntry(numeric.plane_sudden, "A number: a linear function turns, at all clients at once"),
     "plane-partial": ScenarioEntry(
         numeric.plane_partial, "A number: a linear function turns two ways, at some clients"

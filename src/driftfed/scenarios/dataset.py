@@ -145,6 +145,17 @@ class DatasetSampler(Sampler):
         x = population.x[rows]
         return self.perturb(x, self.relabel(x, population.y[rows]), rng)
 
+    def deal_by_class(self, classes: Ints, positions: Ints, seed: int, rng: np.random.Generator) -> Samples:
+        """Do as `deal`, with a sequence for each of the classes that the samples have before any relabelling."""
+        population = self._population
+        rows = np.empty_like(positions)
+        for label in np.unique(classes).tolist():
+            members = np.flatnonzero(population.y == label)
+            order = generator(seed, "order of class", label).permutation(members)
+            rows[classes == label] = order[positions[classes == label] % len(order)]
+        x = population.x[rows]
+        return self.perturb(x, self.relabel(x, population.y[rows]), rng)
+
     def perturb(self, x: Floats, y: Ints, rng: np.random.Generator) -> Samples:
         """Shift, scale and add noise to the features, before the noise that any concept can have."""
         means = self._population.means

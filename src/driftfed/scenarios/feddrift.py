@@ -78,8 +78,12 @@ def sea_4(thresholds: tuple[float, float, float, float] = _SEA_THRESHOLDS) -> Sc
 
 def mnist(concept_count: int, data: Folder) -> ScenarioRecipe:
     """Return MNIST-2 or MNIST-4, in which each concept after the first swaps the labels of two digits."""
+    return _recipe(f"mnist-{concept_count}", swapped_digits(concept_count, data), delta=0.1, lr=0.001)
+
+
+def swapped_digits(concept_count: int, data: Folder) -> list[Dataset]:
+    """Return MNIST as it is, and then with the labels 1 and 2, 3 and 4, or 5 and 6 swapped."""
     images = idx_images("mnist", [public_file(data, "mnist/train-images-idx3-ubyte")])
     one_cell = Chosen("all", np.arange(images.train))
     stream = as_stream(ArrangedStream(images.source, [[one_cell]]))
-    concepts = [Dataset(stream, swap=swap) for swap in _MNIST_SWAPS[:concept_count]]
-    return _recipe(f"mnist-{concept_count}", concepts, delta=0.1, lr=0.001)
+    return [Dataset(stream, swap=swap) for swap in _MNIST_SWAPS[:concept_count]]

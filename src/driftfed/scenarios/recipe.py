@@ -12,7 +12,7 @@ class ScenarioRecipe(NamedTuple):
 
     concepts: Sequence[Concept]
     schedule: Schedule
-    samples: int
+    samples: int | Sequence[Sequence[int]]
     test_steps: int
     name: str
     defaults: Mapping[str, Any]

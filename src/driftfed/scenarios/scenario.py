@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from driftfed._support.arrays import Ints, bounds_of, rows_of
+from driftfed._support.arrays import Flags, Ints, bounds_of, rows_of
 from driftfed._support.randomness import generator
 from driftfed.errors import InputError
 from driftfed.scenarios.catalogue import find_recipe
@@ -46,7 +46,8 @@ class Scenario(Stream):
     schedule
         Which of them applies to each cell.
     samples
-        The size of every cell, or of each client's.
+        The size of every cell, or of each client's. For `Dataset` concepts it may also be a row for each client, with
+        the samples of each class, as they are labelled before any swap. That gives label skew.
     test_steps
         How many of the last steps are only scored.
     name
@@ -68,7 +69,7 @@ class Scenario(Stream):
         concepts: Sequence[Concept],
         schedule: Schedule,
         *,
-        samples: int | Sequence[int] = 100,
+        samples: int | Sequence[int] | Sequence[Sequence[int]] = 100,
         test_steps: int = 0,
         name: str = "scenario",
         defaults: Mapping[str, Any] | None = None,
@@ -78,7 +79,9 @@ class Scenario(Stream):
         self.defaults = defaults or {}
         _check_concepts(self.concepts, schedule)
         features = _feature_names(self.concepts[0])
-        self._sizes = _cell_sizes(samples, len(schedule.clients), len(features))
+        self._class_counts = _class_counts(samples, self.concepts, len(schedule.clients))
+        sizes = samples if self._class_counts is None else self._class_counts.sum(axis=1)
+        self._sizes = _cell_sizes(sizes, len(schedule.clients), len(features))
         if not isinstance(test_steps, int) or not 0 <= test_steps < schedule.steps:
             raise InputError(f"test_steps must be from 0 to {schedule.steps - 1}, not {test_steps!r}.")
         self._last_trained_step = schedule.steps - 1 - test_steps
@@ -102,7 +105,9 @@ class Scenario(Stream):
             warm_up=1,
             seeded=True,
             has_truth=True,
-            fingerprint=_fingerprint(self.concepts, schedule, self._sizes, test_steps),
+            fingerprint=_fingerprint(
+                self.concepts, schedule, self._sizes if self._class_counts is None else self._class_counts, test_steps
+            ),
         )
 
     @staticmethod
@@ -183,7 +188,12 @@ class Scenario(Stream):
         y = np.empty(len(positions), np.int32 if self.schema.classes else np.float64)
         for number in numbers:
             rows = np.flatnonzero(sample_concepts == number) if len(numbers) > 1 else slice(None)
-            samples = _sample_at(concept_numbered(number), positions[rows], seed, rng)
+            sampler = sampler_of(concept_numbered(number))
+            if self._class_counts is not None and isinstance(sampler, DatasetSampler):
+                classes, places = _places_by_class(self._class_counts, index, present)
+                samples = sampler.deal_by_class(classes[rows], places[rows], seed, rng)
+            else:
+                samples = _sample_at(concept_numbered(number), positions[rows], seed, rng)
             _check_samples(samples, number, len(self.schema.classes))
             x[rows], y[rows] = samples
         return x, y
@@ -254,7 +264,27 @@ def _check_concepts(concepts: tuple[Concept, ...], schedule: Schedule) -> None:
             )
 
 
-def _cell_sizes(samples: int | Sequence[int], clients: int, features: int) -> Ints:
+def _class_counts(samples: Any, concepts: Sequence[Concept], clients: int) -> Ints | None:
+    """Check the setting ``samples`` and return it, if it gives each client's samples by class."""
+    if np.asarray(samples, object).ndim != 2:
+        return None
+    counts = np.asarray(samples)
+    if counts.dtype.kind not in "iu" or counts.shape != (clients, len(concepts[0].classes)) or counts.min() < 0:
+        raise InputError("samples by class must be whole numbers, with a row for each client and one for each class.")
+    if not all(isinstance(concept, Dataset) and not sampler_of(concept).selects for concept in concepts):
+        raise InputError("samples by class are for Dataset concepts that have no class_mix and no focus.")
+    return counts.astype(np.int64)
+
+
+def _places_by_class(counts: Ints, step: int, present: Flags) -> tuple[Ints, Ints]:
+    """Return the class of each of a step's samples, and its position among all the stream's samples of that class."""
+    starts = step * counts.sum(axis=0) + counts.cumsum(axis=0) - counts
+    classes = np.broadcast_to(np.arange(counts.shape[1]), counts.shape)
+    sizes = counts[present].ravel()
+    return classes[present].ravel().repeat(sizes), rows_of(starts[present].ravel(), sizes)
+
+
+def _cell_sizes(samples: Any, clients: int, features: int) -> Ints:
     """Check the setting ``samples``, and return the size of each client's cells."""
     given = np.asarray(samples)
     if given.dtype.kind not in "iu" or given.shape not in ((), (clients,)) or given.min() < 1:

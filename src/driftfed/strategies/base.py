@@ -67,7 +67,7 @@ class Strategy(Validated, ABC):
         """What the server must learn of single clients, and not only as a sum over them. By default, all of these:
 
         - ``"evaluations"``: the results of `Federation.evaluate` or `Federation.predict`.
-        - ``"summaries"``: those of `Federation.summarise`, or the features' sums from `Federation.predict`.
+        - ``"summaries"``: those of `Federation.summarise`, or features, hidden ones or labels from those two.
         - ``"weights"``: those of `Federation.train_locally`, or of a job over a chosen group of clients.
         - ``"models"``: a personal model, or personal layers, that the server holds.
 

@@ -27,18 +27,26 @@ CLASSES_BY_ID: dict[str, type[Strategy]] = {
     "adaptive-fedavg": strategies.AdaptiveFedAvg,
     "aue": strategies.AUE,
     "auto": strategies.Auto,
+    "cda-fedavg": strategies.CDAFedAvg,
     "cfl": strategies.CFL,
     "decay": strategies.Decay,
+    "ditto": strategies.Ditto,
     "driftsurf": strategies.DriftSurf,
     "fedadam": strategies.FedAdam,
     "fedavg": strategies.FedAvg,
+    "fedccfa": strategies.FedCCFA,
+    "fedcond": strategies.FedConD,
+    "feddc": strategies.FedDC,
     "feddrift": strategies.FedDrift,
     "fednova": strategies.FedNova,
     "fedprox": strategies.FedProx,
+    "fedrc": strategies.FedRC,
+    "feroma": strategies.FEROMA,
     "fl-hc": strategies.FLHC,
     "flash": strategies.Flash,
     "gmcfl": strategies.GMCFL,
     "ifca": strategies.IFCA,
+    "isolate": strategies.Isolate,
     "k-means": strategies.KMeans,
     "kue": strategies.KUE,
     "lg-fedavg": strategies.LGFedAvg,
@@ -97,14 +105,43 @@ CATALOGUE = {
     "k-means": StrategyEntry(strategies.KMeans, "K-means on the clients' models"),
     "fl-hc": StrategyEntry(strategies.FLHC, "Clusters the clients once, by their updates"),
     "lg-fedavg": StrategyEntry(strategies.LGFedAvg, "Shares only the last layers"),
+    "cda-fedavg": StrategyEntry(
+        strategies.CDAFedAvg, "Clients train only when the model's confidence falls, on all their concepts"
+    ),
+    "fedcond": StrategyEntry(strategies.FedConD, "A client whose accuracy falls is held nearer to the shared weights"),
+    "isolate": StrategyEntry(strategies.Isolate, "One model, which leaves out the clients whose updates have drifted"),
+    "feddc": StrategyEntry(strategies.FedDC, "FedAvg, corrected for how each client pulls away"),
+    "fedccfa": StrategyEntry(
+        strategies.FedCCFA, "A shared body; clients that agree on a class share its row of the head"
+    ),
+    "ditto": StrategyEntry(strategies.Ditto, "A model for each client, held near the shared one"),
+    "fedrc": StrategyEntry(strategies.FedRC, "A mixture of models, among which each sample is shared out"),
+    "feroma": StrategyEntry(strategies.FEROMA, "Each client goes on from the models of clients with alike data"),
     "oracle": StrategyEntry(Oracle, "A model for each true concept; needs a scenario"),
     "oracle-w": StrategyEntry(Oracle, "The oracle on the newest step", _NEWEST),
 }
 
+# Each class's first name is in one group, and its variants go with it. The first group is what a user should try.
+GROUPS = {
+    "Start with these": ("auto", "fedavg", "window", "local", "feddrift"),
+    "One model that forgets or starts afresh": ("decay-linear", "stream-weights", "reset", "driftsurf"),
+    "One model that reacts to drift": ("flash", "adaptive-fedavg", "cda-fedavg", "fedcond", "isolate"),
+    "One model for clients that differ": ("fedprox", "fedadam", "fednova", "feddc", "gmcfl"),
+    "Ensembles": ("aue", "kue"),
+    "A model for each group of clients": ("ifca", "cfl", "fedrc", "k-means", "fl-hc", "oracle"),
+    "A model for each client": ("ditto", "lg-fedavg", "fedccfa", "feroma"),
+}
+
+
+def group_of(name: str) -> str:
+    """Return the title of the group that a strategy or a variant of it is in."""
+    first_name = _first_name(CATALOGUE[name].kind)
+    return next(title for title, names in GROUPS.items() if first_name in names)
+
 
 def default_strategies(stream: BaseStream) -> list[str]:
     """Return what is compared when the user names nothing."""
-    names = ["auto", "fedavg", "window", "local", "feddrift"]
+    names = list(next(iter(GROUPS.values())))
     return [*names, "oracle"] if stream.schema.has_truth else names
 
 

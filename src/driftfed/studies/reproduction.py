@@ -26,7 +26,7 @@ from driftfed.store.outcome import Outcome
 from driftfed.streams.public import MissingDataError
 from driftfed.studies.study import Section, Study, StudyOptions
 
-STUDIES = ("impact", "feddrift", "shift", "stream-weights", "label-skew")
+STUDIES = ("impact", "feddrift", "shift", "stream-weights", "label-skew", "label-swap")
 MARKER = "study.json"
 FINDINGS = "findings.json"
 

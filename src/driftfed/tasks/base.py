@@ -48,7 +48,9 @@ class Metric(NamedTuple):
     "products",
     "loss_weights",
     "exceedances",
-    optional=("loss_weights", "exceedances"),
+    "hidden",
+    "losses",
+    optional=("loss_weights", "exceedances", "hidden", "losses"),
 )
 @dataclass(frozen=True)
 class Extras:
@@ -60,6 +62,8 @@ class Extras:
     products: bool = False
     loss_weights: Floats | None = None  # by which the products count each sample, if not all alike
     exceedances: bool | None = None
+    hidden: bool | None = None
+    losses: bool | None = None
 
 
 @serialisable("DecisionRule", "class_weights", "positive", "threshold")

@@ -41,10 +41,13 @@ def kinds_of(verb: str, arguments: dict[str, Any]) -> set[str]:
     """Return the kinds of request, as a policy names them, that one message holds."""
     if verb == "sums":
         return {"gradients" if "points" in content else "histograms" for _, _, content in arguments["queries"].values()}
+    if verb == "evaluate" and (arguments["extras"].hidden or arguments["extras"].losses):
+        return {"evaluations", "summaries"}
     if verb == "diagnosis_sums":
         return {_QUESTION_KINDS.get(arguments["question"], "summaries")}
     if verb == "predict":
-        asked = {"evaluations": arguments["predictors"], "summaries": arguments["extras"].features}
+        extras = arguments["extras"]
+        asked = {"evaluations": arguments["predictors"], "summaries": extras.features or extras.hidden}
         return {kind for kind, is_asked in asked.items() if is_asked}
     return {_KINDS[verb]} if verb in _KINDS else set()
 
@@ -74,7 +77,7 @@ def told_alone(
         kinds.add(_BY_SITE[verb])
     if verb == "prepare" and result:
         kinds.add("summaries")
-    if verb == "predict":
+    if verb in ("predict", "evaluate"):
         kinds |= kinds_of(verb, arguments)
     if verb == "fit" and arguments["request"].get("target", {}).get("kind") in _LABELS_BY_SITE:
         kinds.add("summaries")

@@ -18,7 +18,7 @@ from driftfed.models.dense.machine import single_threaded_blas
 from driftfed.models.dense.network import BLAS_WEIGHTS
 from driftfed.models.model import Layer, Weights
 from driftfed.models.sums import Problem
-from driftfed.streams.matrices import Matrix
+from driftfed.streams.matrices import Matrix, as_dense
 from driftfed.tasks.base import Predictions, Task
 
 MAX_WEIGHTS = 100_000_000
@@ -90,6 +90,13 @@ class DenseModel:
         with self.blas_limit():
             passes.predict(self.network, self.pack(pool), inputs, rows, bounds, models, predictions, activations)
         return predictions
+
+    def hidden_features(self, weights: Weights, x: Matrix, rows: Ints) -> Floats:
+        tensors = [weights[layer.start : layer.stop].reshape(layer.shape) for layer in self.layers[:-2]]
+        values = x[rows]
+        for matrix, bias in zip(tensors[::2], tensors[1::2], strict=True):
+            values = np.maximum(values @ matrix.T + bias, 0)
+        return as_dense(values)
 
     def state_dict(self, weights: Weights) -> dict[str, Any]:
         from driftfed.models.pytorch.flat import tensors_of

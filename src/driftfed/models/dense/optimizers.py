@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftfed._support.compiling import inner
-from driftfed._support.simd import LANES, Pointer, Vector, fma, load, maximum, shift, splat, sqrt, store
+from driftfed._support.simd import LANES, Pointer, Vector, fma, load, maximum, shift, splat, sqrt, store, where_positive
 from driftfed.options.training import LocalTraining
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -92,3 +92,11 @@ def adam(
             v = maximum(load(peaks, at), v)
             store(peaks, at, v)
         store(w, at, fma(rate, m / fma(sqrt(v), unbias, splat(EPSILON)), load(w, at)))
+
+
+@inner
+def restore_frozen(w: Pointer, origin: Pointer, mobility: Pointer, size: int) -> None:
+    """Put back the weights whose mobility is negative."""
+    for at in range(0, size, LANES):
+        moves = load(mobility, at)
+        store(w, at, where_positive(moves, load(w, at)) + where_positive(splat(0.0) - moves, load(origin, at)))

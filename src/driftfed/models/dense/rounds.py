@@ -19,7 +19,7 @@ from driftfed.models.dense import panels
 from driftfed.models.dense.inputs import InputPointers, sparse_backward
 from driftfed.models.dense.machine import flush_denormals, restore_denormals
 from driftfed.models.dense.network import BLOCK
-from driftfed.models.dense.optimizers import BETA1, BETA2, adam, sgd
+from driftfed.models.dense.optimizers import BETA1, BETA2, adam, restore_frozen, sgd
 from driftfed.models.dense.passes import IN_PANELS, SPARSE, forward, lanes_for
 from driftfed.tasks.compiled import apply_link, loss_gradient
 
@@ -40,6 +40,10 @@ class Workspace(NamedTuple):
     # The fields of `Work`
     loss_weights: Floats
     settings: Any
+    anchors: Floats  # has rows only if some job has an anchor
+    has_anchor: Flags
+    mobility: Floats  # likewise: 1 for a weight that moves, and -1 for one that is frozen
+    has_frozen: Flags
     first_round: Ints
     job_bounds: Ints
     jobs: Ints
@@ -87,10 +91,11 @@ def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int)
         # The client starts from the job's weights, with the optimiser that it has for this job.
         job = work.jobs[local_job]
         settings = work.settings[job]
-        anchor = shift(address(work.weights), job * packed_size)
+        origin = shift(address(work.weights), job * packed_size)
+        anchor = shift(address(work.anchors), job * packed_size) if work.has_anchor[job] else origin
         weights = shift(address(work.local), local_job * packed_size)
         for at in range(0, packed_size, LANES):
-            store(weights, at, load(anchor, at))
+            store(weights, at, load(origin, at))
         optimizer = work.optimizer_rows[local_job]
         moments = shift(address(work.moments), optimizer * work.moments.shape[1])
         earlier_updates = 0 if settings.restart else work.optimizer_updates[optimizer]
@@ -138,6 +143,8 @@ def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int)
                     adam(weights, gradient, anchor, moments, packed_size, settings, beta1_power, beta2_power)
                 else:
                     sgd(weights, gradient, anchor, moments, packed_size, settings)
+                if work.has_frozen[job]:
+                    restore_frozen(weights, origin, shift(address(work.mobility), job * packed_size), packed_size)
                 updates += 1
         work.optimizer_updates[optimizer] = earlier_updates + updates
         work.updates[local_job] += updates

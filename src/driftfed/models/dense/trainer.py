@@ -1,12 +1,12 @@
 """The Python side of the compiled trainer: its buffers and the optimisers' state."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 
-from driftfed._support.arrays import Ints
+from driftfed._support.arrays import Floats, Ints
 from driftfed.models.dense import rounds
 from driftfed.models.dense.inputs import inputs_of
 from driftfed.models.dense.model import DenseModel, aligned_zeros
@@ -24,6 +24,7 @@ class DenseTrainer:
         self.client_state: dict[int, Arrays] = {}
         self._model = model
         self._gradients = aligned_zeros(len(model.activations), model.packed_size + max(model.widths[1:]) * BLOCK)
+        self._no_rows = aligned_zeros(0, model.packed_size)
         # Each optimiser has a row of moments, and a count of its updates.
         self._optimizer_rows: dict[Hashable, int] = {}
         self._moments = aligned_zeros(0, MOMENTS * model.packed_size)
@@ -45,6 +46,10 @@ class DenseTrainer:
             y=np.ascontiguousarray(y, model.task.target_type),
             loss_weights=work.loss_weights.astype(np.float32),
             settings=np.array([as_record(settings) for settings in work.settings], SETTINGS),
+            anchors=self._packed(work.anchors),
+            has_anchor=np.array([anchor is not None for anchor in work.anchors]),
+            mobility=self._packed([None if flags is None else np.where(flags, -1.0, 1.0) for flags in work.frozen]),
+            has_frozen=np.array([flags is not None for flags in work.frozen]),
             first_round=work.first_round,
             job_bounds=work.job_bounds,
             jobs=jobs,
@@ -78,6 +83,12 @@ class DenseTrainer:
 
     def load_optimizer_state(self, state: Any) -> None:
         self._optimizer_rows, self._moments, self._optimizer_updates = state
+
+    def _packed(self, vectors: Sequence[Floats | None]) -> Floats:
+        """Return a packed row for each job, or no rows if no job has a vector."""
+        if all(vector is None for vector in vectors):
+            return self._no_rows
+        return self._model.pack([np.zeros(self._model.size) if vector is None else vector for vector in vectors])
 
     def _find_optimizers(self, owners: list[Hashable]) -> Ints:
         """Return the row of each owner's optimiser, and make room for new ones."""

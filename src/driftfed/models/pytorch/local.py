@@ -1,7 +1,7 @@
 """One client's work in one round."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,19 @@ def optimizer_for(weights: Tensor, settings: LocalTraining) -> torch.optim.Optim
             [weights], settings.lr, weight_decay=settings.weight_decay, amsgrad=settings.amsgrad, fused=True
         )
     return torch.optim.SGD([weights], settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
+
+
+class Constraints(NamedTuple):
+    """What holds a job's weights back. Each tensor has the shape of the weights, for one client or for several."""
+
+    anchor: Tensor
+    frozen: Tensor | None
+
+    @torch.no_grad()
+    def restore_frozen(self, weights: Tensor, start: Tensor) -> None:
+        """Put back the frozen weights, which weight decay and batch norm would move even with no gradient."""
+        if self.frozen is not None:
+            weights.copy_(torch.where(self.frozen, start, weights))
 
 
 class LocalRound:
@@ -50,11 +63,13 @@ class LocalRound:
         optimizer: torch.optim.Optimizer,
         batches: Callable[[], Iterator[tuple[Tensor, Tensor]]],
         summed_loss: Callable[[Tensor, Tensor], Tensor],
+        constraints: Constraints,
     ) -> None:
         self._flat = flat
         self._optimizer = optimizer
         self._batches = batches
         self._summed_loss = summed_loss
+        self._constraints = constraints
         self.module: nn.Module = flat.module
         self.weights = flat.weights
         self.gradient = flat.gradient
@@ -76,10 +91,11 @@ class LocalRound:
         return self._summed_loss(logits, y) / len(y)
 
     def step(self) -> None:
-        """Add the proximal term, let the optimiser step on ``gradient``, and clear that."""
+        """Add the proximal term, let the optimiser step on ``gradient``, and clear that. Frozen layers stay."""
         if self.settings.proximal:
-            self.gradient.add_(self.weights - self.start, alpha=self.settings.proximal)
+            self.gradient.add_(self.weights - self._constraints.anchor, alpha=self.settings.proximal)
         self._optimizer.step()
+        self._constraints.restore_frozen(self.weights, self.start)
         self.gradient.zero_()
         self.updates += 1
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from driftfed._support.arrays import Ints
-from driftfed.models.model import Weights
+from driftfed._support.arrays import Floats, Ints
+from driftfed.errors import InputError
+from driftfed.models.model import Weights, head_of
 from driftfed.models.pytorch.flat import FlatModule, built, find_device, flattened
 from driftfed.models.pytorch.samples import DeviceSamples
 from driftfed.models.sums import Problem
@@ -71,6 +72,16 @@ class TorchModel:
                 outputs = self.flat.module(self.flat.shaped(inputs))
                 predictions[chunk] = self.task.torch_link(outputs).cpu().numpy()
         return predictions
+
+    def hidden_features(self, weights: Weights, x: Matrix, rows: Ints) -> Floats:
+        name = head_of(self.layers)[0].name
+        head = self.flat.module.get_submodule(name.rpartition(".")[0])
+        inputs: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].cpu())):
+            self.predict(weights[None], x, rows, np.array([0, len(rows)]), np.zeros(1, np.int64))
+        if not isinstance(head, nn.Linear) or sum(each.numel() for each in inputs) != len(rows) * head.in_features:
+            raise InputError(f"The model's last matrix, {name}, is no linear layer that each sample passes once.")
+        return torch.cat(inputs).reshape(len(rows), -1).numpy()
 
     def state_dict(self, weights: Weights) -> dict[str, Any]:
         self.flat.load(self.tensor(weights), training=False)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from driftfed.models.pytorch.flat import FlatModule
-from driftfed.models.pytorch.local import optimizer_for
+from driftfed.models.pytorch.local import Constraints, optimizer_for
 from driftfed.options.training import LocalTraining
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from a batch's raw outputs and targets to the sum of its losses
@@ -46,6 +46,7 @@ def train_together(
     states: Sequence[dict[str, Any]],
     batches: Iterable[tuple[Tensor, Tensor]],
     summed_loss: Loss,
+    constraints: Constraints,
 ) -> Tensor:
     """Train a row of weights for each client, and update their optimisers' states, which must be of one age."""
     weights = starts.clone().requires_grad_()
@@ -60,8 +61,9 @@ def train_together(
         loss = summed_loss(logits, y.flatten()) / y.shape[1]
         (weights.grad,) = torch.autograd.grad(loss, weights)
         if settings.proximal:
-            weights.grad.add_(weights.detach() - starts, alpha=settings.proximal)
+            weights.grad.add_(weights.detach() - constraints.anchor, alpha=settings.proximal)
         optimizer.step()
+        constraints.restore_frozen(weights, starts)
     for name, value in optimizer.state[weights].items():
         for row, state in enumerate(states):
             state[name] = value.clone() if name == "step" else value[row]

@@ -17,7 +17,7 @@ from driftfed.errors import InputError
 from driftfed.models.batches import draw_round
 from driftfed.models.pytorch import together
 from driftfed.models.pytorch.flat import isolated_randomness
-from driftfed.models.pytorch.local import LocalRound, optimizer_for, usual_update
+from driftfed.models.pytorch.local import Constraints, LocalRound, optimizer_for, usual_update
 from driftfed.models.pytorch.model import TorchModel
 from driftfed.models.pytorch.samples import DeviceSamples
 from driftfed.models.trainer import Arrays, LocalUpdate, Trained, Work
@@ -115,7 +115,7 @@ class TorchTrainer:
         for group in self._groups(work, round_index, samples.source.shape[1]):
             starts = weights[[local_job.job for local_job in group]]
             if len(group) > 1:
-                yield from zip(group, self._train_together(samples, group, starts, loss), strict=True)
+                yield from zip(group, self._train_together(samples, work, group, starts, loss), strict=True)
             else:
                 reseed(digest(work.seeds[group[0].position], group[0].round_number))
                 yield group[0], self._train_alone(samples, work, group[0], starts[0], loss)
@@ -154,13 +154,14 @@ class TorchTrainer:
                 yield group[start : start + largest]
 
     def _train_together(
-        self, samples: DeviceSamples, group: list[_LocalJob], starts: Tensor, loss: together.Loss
+        self, samples: DeviceSamples, work: Work, group: list[_LocalJob], starts: Tensor, loss: together.Loss
     ) -> list[_Result]:
         settings = group[0].settings
         orders = np.stack([local_job.order for local_job in group], axis=1)
         batches = ((x.unflatten(2, self._model.shape), y) for x, y in samples.batches(orders, settings.batch))
         states = [local_job.optimizer.state for local_job in group]
-        ends = together.train_together(self._model.flat, starts, settings, states, batches, loss)
+        constraints = self._constraints(work, [local_job.job for local_job in group], starts)
+        ends = together.train_together(self._model.flat, starts, settings, states, batches, loss, constraints)
         passes, length = group[0].order.shape
         return [_Result(weights, passes * math.ceil(length / settings.batch), {}) for weights in ends]
 
@@ -172,7 +173,9 @@ class TorchTrainer:
         optimizer.state[self._parameters] = local_job.optimizer.state
         self._model.flat.load(start, training=True)
         batches = partial(samples.batches, local_job.order, settings.batch)
-        local = LocalRound(self._model.flat, start, settings, optimizer, batches, loss)
+        local = LocalRound(
+            self._model.flat, start, settings, optimizer, batches, loss, self._constraints(work, [local_job.job], start)
+        )
         if self._update is None:
             usual_update(local)
             return _Result(local.weights, local.updates, {})
@@ -186,6 +189,20 @@ class TorchTrainer:
             raise InputError("local_update moved the weights without local.step(). Count in local.updates.")
         self.client_state[client] = _as_arrays(local.kept)
         return _Result(self._model.flat.weights, local.updates, _as_arrays(local.reply))
+
+    def _constraints(self, work: Work, jobs: list[int], starts: Tensor) -> Constraints:
+        """Return these jobs' anchors and frozen weights, in the shape of their ``starts``."""
+        size = self._model.size
+        anchors = starts
+        if any(work.anchors[job] is not None for job in jobs):
+            anchors = starts.clone()
+            for row, job in zip(anchors.view(-1, size), jobs, strict=True):
+                if work.anchors[job] is not None:
+                    row.copy_(self._model.tensor(work.anchors[job]))
+        if all(work.frozen[job] is None for job in jobs):
+            return Constraints(anchors, None)
+        flags = [np.zeros(size) if work.frozen[job] is None else work.frozen[job] for job in jobs]
+        return Constraints(anchors, self._model.tensor(flags).bool().view_as(starts))
 
     def _as_tensors(self, arrays: Arrays) -> dict[str, Tensor]:
         return {name: torch.tensor(array, device=self._model.device) for name, array in arrays.items()}
