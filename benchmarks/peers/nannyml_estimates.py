@@ -1,6 +1,7 @@
 """Write NannyML's estimate for each later step that ``estimates.py`` has written: CBPE for classes, DLE for numbers."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import nannyml
@@ -10,6 +11,8 @@ NOT_FEATURES = ("key", "label", "prediction", "score", "date", "start")
 
 
 def main(folder: Path, is_number: bool) -> None:
+    nannyml.disable_usage_logging()  # Otherwise it reports each call to its makers.
+    warnings.simplefilter("ignore")
     reference = pd.read_parquet(folder / "reference.parquet")
     later = pd.read_parquet(folder / "later.parquet")
     common = {"y_pred": "prediction", "y_true": "label", "chunk_number": 1}

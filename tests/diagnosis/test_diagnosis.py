@@ -68,7 +68,7 @@ def test_unlike_clients_with_dependent_rows_differ_but_do_not_change(seed):
     found = diagnose(Stream.from_arrays(x.reshape(-1, 3), x[..., 0].ravel() > 0, client=client, time=row // 50))
     assert found.changes.is_empty()
     assert found.cycle is None
-    assert "differ for good" in found.conclusion()
+    assert "lasting differences" in found.conclusion()
 
 
 def test_alike_clients_do_not_differ_and_thin_ones_are_not_judged():

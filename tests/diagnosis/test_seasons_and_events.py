@@ -120,3 +120,22 @@ def test_the_worst_winter_of_influenza_leads_the_findings(data):
     assert "2024-12" <= first["when"] < "2025-02"
     assert len(first["clients"]) > 40
     assert found.features["synchronism"] > 0.5
+
+
+@pytest.mark.parametrize("days", [14, 22, 30])
+def test_a_short_daily_table_has_no_weekly_cycle_by_chance(days):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        day = np.arange(days).repeat(60)
+        table = pl.DataFrame(rng.normal(size=(len(day), 6))).with_columns(
+            y=rng.random(len(day)) < 0.4, date=np.datetime64("2024-01-01") + day
+        )
+        found = diagnose(Stream.from_table(table, label="y", clients=1, time="date", step="1d", warm_up=1))
+        assert (found.cycle, found.changes.height) == (None, 0)
+
+
+def test_a_burst_at_the_start_of_a_lasting_fall_is_not_its_end():
+    def sales(week, client, x, noise):
+        return 20 - 8 * (week >= 60) + noise * np.where((week >= 60) & (week < 70), 3, 0.3)
+
+    assert panel(sales, weeks=100, horizon="1w").events["until"].to_list()[:1] == [None]

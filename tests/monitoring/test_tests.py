@@ -103,3 +103,10 @@ def test_silence_is_unusual_only_for_a_client_that_is_regular():
     cells = pl.DataFrame([{"client": name, "step": step} for name, own in steps.items() for step in own])
     found = {absence.client: absence.is_unusual for absence in absences(cells, 26, None)}
     assert found == {"daily": True, "weekdays": False}
+
+
+def test_earlier_faults_do_not_raise_the_threshold():
+    z = np.abs(np.random.default_rng(0).normal(size=(20, 5)))
+    quiet = threshold(0.01, 5, z.ravel(), np.arange(20).repeat(5))
+    z[12:17, 1] = 15
+    assert threshold(0.01, 5, z.ravel(), np.arange(20).repeat(5)) == pytest.approx(quiet)

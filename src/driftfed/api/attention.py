@@ -33,17 +33,24 @@ _CLIENTS = {
 _NO_SCORE = (0, None, None)
 _NO_ESTIMATE = (0, None, None, None)
 _MOST_PRINTED = 12  # alerts
+_MOST_ABSENT = 5  # More share one line.
 
 
 class Status:
     """A run's newest period, as `status` returns it. ``str`` gives it in words."""
 
     def __init__(
-        self, outcome: Outcome, strategy: str | None = None, false_alerts: float = DEFAULT_FALSE_ALERTS
+        self,
+        outcome: Outcome,
+        strategy: str | None = None,
+        false_alerts: float = DEFAULT_FALSE_ALERTS,
+        is_whole: bool = True,
     ) -> None:
         self._outcome = outcome
         self._false_alerts = false_alerts
         self._period = newest_period(outcome, strategy, false_alerts)
+        if not is_whole:  # A table that is only examined need not have all clients.
+            self._period = replace(self._period, absences=[])
         self._text = status_text(outcome, self._period)
 
     @property
@@ -99,8 +106,14 @@ class Status:
 
     def __str__(self) -> str:
         text = self._text
-        alerts = [f"- {alert.text}" for alert in text.alerts[:_MOST_PRINTED]]
-        if others := text.alerts[_MOST_PRINTED:]:
+        present = [alert for alert in text.alerts if alert.kind != "absent"]
+        absent = [alert for alert in text.alerts if alert.kind == "absent"]
+        listed = present if len(absent) > _MOST_ABSENT else text.alerts
+        alerts = [f"- {alert.text}" for alert in listed[:_MOST_PRINTED]]
+        if len(absent) > _MOST_ABSENT:
+            names = listing((alert.client for alert in absent), _MOST_PRINTED)
+            alerts.append(f"- {len(absent):,} clients have sent nothing or were left out: {names}.")
+        if others := listed[_MOST_PRINTED:]:
             names = listing(dict.fromkeys(alert.client for alert in others), _MOST_PRINTED)
             alerts.append(f"- There are {len(others):,} more, for {names}. The report and --json have all.")
         return "\n".join([f"{text.headline} {text.verdict}", *alerts, *text.remarks])
@@ -139,7 +152,7 @@ def status(
     outcome = folder.load(Path(run).expanduser())
     if table is not None:
         outcome = _with_table(outcome, table, reading, strategy, model)
-    return Status(outcome, strategy, false_alerts)
+    return Status(outcome, strategy, false_alerts, is_whole=table is None)
 
 
 def _with_table(
@@ -150,10 +163,12 @@ def _with_table(
     history = stored_history(outcome)
     if schema.forecasting:
         raise InputError("A forecast reads its own label, so it has no unlabelled rows. Update the run with them.")
+    if history is None and (schema.table is None or outcome.manifest.privacy or schema.table.site == ""):
+        raise InputError("Only a run on a table or a site's kit can examine further rows, and not under --epsilon.")
     if history is None:
         raise InputError(
-            "The folder has no history of its inputs to set these rows against. That is in private/ of a run on a "
-            "table or of a site's kit, from its first update with this release on."
+            "The folder has no history of its inputs to set these rows against. That is kept in private/, from "
+            "the run's first update with this release on."
         )
     later = open_later(table, schema, reading)
     rows = later.rows_to_predict().with_columns(later.clients(), step=pl.lit(schema.steps, pl.Int64))
@@ -162,6 +177,8 @@ def _with_table(
         if not rows["client"].is_in(schema.clients).any():
             raise InputError(f"None of these rows is of a client that the run knows. Their client is {who}.")
         later.table.notes.append(f"Rows are left out, since the run does not know their client ({who}).")
+    if later.has(later.layout.label.column):
+        later.table.notes.append("Any labels in these rows are not used here. driftfed update scores them.")
     later.warn()
 
     names = (*map(schema.step_name, range(schema.steps)), "the given table")

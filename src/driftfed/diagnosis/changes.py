@@ -15,6 +15,7 @@ from driftfed.diagnosis.timelines import ClientTimeline
 from driftfed.diagnosis.timing import Transition
 
 _LEAST_SIDEWAYS_SIGNAL = 4  # times the squared length that noise gives; below it, the boundary did not clearly turn
+_MOST_LABEL_LEFT = 5  # times its least move
 _MOST_LEFT = 0.5  # of a move that has been undone
 
 
@@ -97,10 +98,14 @@ def describe_changes(
 
 
 def _goes_back(series: TermSeries, first: Windows, second: Windows) -> bool:
-    """Say whether the second change brings the terms that show the first one most of the way back."""
+    """Say whether the second change brings the label and the first one's leading terms most of the way back."""
     move = series.move(*first)
     terms = series.leading_terms(move)
     left = series.move(*first.before, *second.after).value
+    if (np.abs(left) > np.maximum(_MOST_LEFT * np.abs(move.value), _MOST_LABEL_LEFT * series.least_moves))[
+        series.is_label
+    ].any():
+        return False
     return bool(np.square(left / np.sqrt(move.variance))[terms].sum() < _MOST_LEFT**2 * np.square(move.z)[terms].sum())
 
 

@@ -17,7 +17,7 @@ CALENDAR_DAYS = {"daily": 1, "weekly": 7, "yearly": 365.25}
 _DAYS_PER_CLOCK_UNIT = {"months": 365.25 / 12, "microseconds": 1 / 86_400e6}
 _SHORTEST_PERIOD = 3
 _LEAST_CALENDAR_CYCLES = 1.9
-_LEAST_STEPS = 16  # Fewer give too few frequencies to tell a peak from its background.
+_LEAST_STEPS = 20  # Fewer give too few frequencies to tell a peak from its background.
 _LEAST_CYCLES = 2.5  # Fewer could as well be a change and a return.
 _MOST_CLIENTS = 100  # bounds the cost
 _OVERSAMPLING = 16  # Padding with zeros to this many times the length places a peak between whole frequencies.
@@ -35,7 +35,7 @@ def days_in_step(schema: Schema) -> float:
 
 def calendar_periods(schema: Schema) -> list[float]:
     """Return the lengths in steps of the day, the week and the year, where the stream holds about two or more."""
-    days = days_in_step(schema)
+    days = days_in_step(schema) if schema.steps >= _LEAST_STEPS else 0
     periods = [length / days for length in CALENDAR_DAYS.values()] if days else []
     return [period for period in periods if _SHORTEST_PERIOD <= period <= schema.steps / _LEAST_CALENDAR_CYCLES]
 

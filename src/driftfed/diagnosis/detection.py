@@ -30,6 +30,7 @@ _PASSES = 3
 _FIRST_HARMONICS = 4  # More would take up a part of the changes, which are not known yet.
 _HARMONICS = 26
 _SHORT_PERIOD = 8  # steps. So quick a cycle is a season, even if it goes by jumps.
+_MOST_PEAKS = 15  # Among more cycles, such as days, some peaks are always far higher than the others.
 _FEWEST_FOR_GROUPS = 3  # clients
 
 ByClient = Mapping[int, CellSummaries]
@@ -70,7 +71,7 @@ def detect(summaries: ByClient, criteria: Criteria, schema: Schema) -> Detection
         _drop_trend(timeline, criteria)
     add_jumps(timelines, summaries, adjusted, criteria, schema.steps, _FALSE_ALARM_RATE)
     seasonal = [cycle.period for cycle, shares in zip(cycles, seasons.strong_shares(), strict=True) if shares[LABEL]]
-    has_peaks = not schema.classes and max(seasonal, default=0) > _SHORT_PERIOD
+    has_peaks = not schema.classes and max(seasonal, default=0) > max(_SHORT_PERIOD, schema.steps / _MOST_PEAKS)
     peaks = add_unusual_peaks(timelines, summaries, max(seasonal)) if has_peaks else set()
     return Detection(timelines, cycles, seasons, adjusted, peaks)
 

@@ -18,7 +18,7 @@ _LEAST_LEVEL_MOVE = 0.2  # likewise for a number, in its standard deviations
 _MIXTURE_ERROR_SHARE = 0.2  # of the conflict between the sides; an even mixture of them would show a half
 _MIXTURE_STRAIGHTNESS = 0.9  # The mean of a mixture lies on the line between the means of its parts.
 _LEAST_CELLS_FOR_INTERCEPT = 4
-_COLUMN_KINDS = ("mean", "spread", "stuck", "missing")
+COLUMN_KINDS = ("mean", "spread", "stuck", "missing")
 
 
 class Judgement(NamedTuple):
@@ -41,7 +41,7 @@ def judge(evidence: Evidence, test: ModelTest | None, schema: Schema, is_peak: b
     criteria = evidence.criteria
     costs = _costs_by_models(test, schema) if test else _costs_by_terms(evidence, schema)
     label_move = _label_move(evidence, schema)
-    moved_columns = evidence.columns(*_COLUMN_KINDS)
+    moved_columns = evidence.columns(*COLUMN_KINDS)
     if is_peak:
         return Judgement("prior", label_move, *costs, is_mixture=False, columns=moved_columns, is_peak=True)
     is_conflict = test is not None and test.is_conflict

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import bdtrc, ndtr
 
 from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed.diagnosis.numerics import cumulative
 from driftfed.diagnosis.series import LONG_SEGMENT, LONG_SERIES, TermEstimate, Windows
 from driftfed.diagnosis.summaries import CellSummaries, weighted_mean
 from driftfed.diagnosis.timelines import ClientTimeline, common_timing, overlapping_groups
@@ -16,6 +17,7 @@ _PREFERENCE_FOR_ALL = 3.0  # in log likelihood
 _LEAST_SHARE_OF_MOVE = 0.4
 _FALSE_DISCOVERIES = 0.01
 _LEAST_Z = 2.5  # of each client in a group that shows a change together
+_LEAST_ROWS = 12  # in each window. With fewer, z is too far from normal to be counted over many clients.
 _MOST_GROUPS = 10
 _MOST_SPLITS = 400  # that are scanned for a group
 
@@ -158,6 +160,8 @@ def _scan(client: ClientTimeline, splits: Ints, widths: Ints, terms: Flags, shor
     ends = np.minimum(np.searchsorted(series.steps, splits + widths[:, None]), edges[segments])
     places = np.broadcast_to(places, starts.shape)
     is_open = (segments % 2 == 1) & (places - starts >= shortest) & (ends - places >= shortest)
+    rows = cumulative(series.weights.max(axis=1))
+    is_open &= np.minimum(rows[places] - rows[starts], rows[ends] - rows[places]) >= _LEAST_ROWS
     move = series.move(starts[is_open], places[is_open], places[is_open], ends[is_open])
     z = np.zeros((*starts.shape, terms.sum()), np.float32)
     z[is_open] = move.z * (np.abs(move.value) > series.least_moves)

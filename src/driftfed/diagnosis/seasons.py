@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import fdtrc
 
 from driftfed._support.arrays import Floats, Ints
 from driftfed.diagnosis.numerics import TINY
@@ -20,6 +21,9 @@ _BACKGROUND_FACTOR = 2.0  # A harmonic is kept from so many times the power arou
 _MEAN_OF_GEOMETRIC = np.pi / 4  # for two independent ordinates of a periodogram, each with the mean 1
 _RIDGE = 0.02  # times what a harmonic's own cells weigh
 _REFILLS = 3  # of the cells that lack a term, with their fitted values
+_LEVEL_PARAMETERS = 4  # a constant, a line, and a step with its place
+_LEVEL = 0.01  # of significance, for a term's cycle to be taken out
+_LEVEL_TO_TELL = 1e-4  # over all terms
 _LEAST_SHARE = 0.3
 _LEAST_PROMINENCE = 12.0
 _LASTING = 0.2  # of the longest period. A shorter concept may be a part of the season.
@@ -60,7 +64,7 @@ def fit_seasons(
     terms = len(next(iter(clients.values())).centres)
     weights = np.zeros((len(clients), 2, len(frequencies), terms))
     is_fitted = np.array([np.ptp(cells.steps) + 1 >= _LEAST_CYCLES * periods for cells in clients.values()])
-    power, background = np.zeros((2, len(frequencies), terms))
+    power, background, white, degrees = np.zeros((4, len(frequencies), terms))
     variance = np.full(terms, TINY)
     if len(frequencies):
         for place, (client, cells) in enumerate(clients.items()):
@@ -69,19 +73,25 @@ def fit_seasons(
             weights[place][:, own], rest, values = _harmonics(cells, frequencies[own], lasting)
             power[own] += np.square(weights[place][:, own]).sum(axis=0) / 2
             background[own] += _background(cells, rest, frequencies[own], periods[own])
+            free = max(len(rest) - 2 * own.sum() - _LEVEL_PARAMETERS - len(lasting), 1)
+            white[own] += 2 * np.square(rest).sum(axis=0) / free / len(rest)
+            degrees[own] += free
             variance += values.var(axis=0) * own.any()
         mean_weights = weights.sum(axis=0) / is_fitted.sum(axis=0).clip(1)[:, None]
         weights += ~is_fitted[:, None, :, None] * mean_weights
     prominence = power / background.clip(TINY)
-    gains = (1 - _BACKGROUND_FACTOR / prominence.clip(TINY)).clip(0)
+    of_cycle = owners == np.arange(len(cycles))[:, None]
+    # In a short series the background is too uncertain, so a cycle must also beat white noise by an F-test.
+    chances = fdtrc(2 * is_fitted.sum(axis=0).clip(1)[:, None], degrees.clip(1), power / white.clip(TINY))
+    chances = np.array([chances[own].min(axis=0, initial=1) * max(own.sum(), 1) for own in of_cycle]).reshape(-1, terms)
+    gains = (1 - _BACKGROUND_FACTOR / prominence.clip(TINY)).clip(0) * (chances < _LEVEL)[owners]
 
     expected = {}
     for (client, cells), own_weights in zip(clients.items(), weights, strict=True):
         season = (_waves(cells.steps, frequencies) @ (own_weights * gains).reshape(-1, terms)).astype(np.float32)
         rest = (cells.means - season) * (cells.weights > 0)
         expected[client] = Expected(season, trends(cells.steps, rest, transitions.get(client, ())))
-    of_cycle = owners == np.arange(len(cycles))[:, None]
-    shares = of_cycle @ (power * gains) / variance
+    shares = of_cycle @ (power * gains) / variance * (chances < _LEVEL_TO_TELL / terms)
     return Seasons(expected, shares, prominence=of_cycle @ (prominence * power) / (of_cycle @ power).clip(TINY))
 
 

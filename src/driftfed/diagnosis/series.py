@@ -91,6 +91,7 @@ class TermSeries:
         self.weights = cells.weights
         self.critical_values = criteria.critical_values(false_alarm_rate, len(self)).astype(np.float32)
         self.least_moves = (criteria.least_moves * cells.deviations).astype(np.float32)
+        self.is_label = criteria.of_kind("label")
         self._is_linear = criteria.of_kind("label", "input", "mean", "product", "slope")
         self._variances = (noise.inflation * noise.unit).astype(np.float32)
         cell_variances = self._variances[0] / cells.weights.clip(TINY)

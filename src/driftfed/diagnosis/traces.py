@@ -20,6 +20,7 @@ from driftfed.streams.schema import Schema
 # A kind of term that is easier to read is shown even if its z is smaller, by up to these factors.
 _PREFERENCE = {"label": 3.0, "mean": 2.5, "stuck": 2.5, "loss": 2.0, "spread": 1.8, "slope": 1.5, "missing": 1.2}
 _OTHER_LOSS_PREFERENCE = 1.2
+_FORM_PREFERENCE = 1.4  # for the terms of the event's own form
 
 
 class Trace(NamedTuple):
@@ -46,10 +47,14 @@ class Tracer(NamedTuple):
     def trace(self, event: DriftEvent) -> Trace:
         """Trace the term that moves most clearly, unless one that is easier to read does nearly as well."""
         z = np.array([change.z for change in event.changes])
-        preference = [
-            _OTHER_LOSS_PREFERENCE if term.kind == "loss" and term.position else _PREFERENCE.get(term.kind, 1)
-            for term in self.criteria.terms
-        ]
+        preference = np.array(
+            [
+                _OTHER_LOSS_PREFERENCE if term.kind == "loss" and term.position else _PREFERENCE.get(term.kind, 1)
+                for term in self.criteria.terms
+            ],
+            np.float64,
+        )
+        preference *= np.where(self.criteria.of_form(event.form), _FORM_PREFERENCE, 1)
         one_way = np.maximum(z.clip(0).sum(axis=0), (-z).clip(0).sum(axis=0))
         term = LABEL if event.is_peak else int((one_way * preference).argmax())
         if self.criteria.terms[term].kind == "label" and len(self.basis.shown_classes) == 2:

@@ -9,6 +9,7 @@ from driftfed.diagnosis.clients.terms import Term
 from driftfed.diagnosis.cycles import CALENDAR_DAYS, days_in_step
 from driftfed.diagnosis.events import DriftEvent, least_harm
 from driftfed.diagnosis.examination import LEAST_CELLS, LEAST_ROWS, Examination
+from driftfed.diagnosis.forms import COLUMN_KINDS
 from driftfed.diagnosis.measures import DEFINITIONS
 from driftfed.diagnosis.patterns import Patterns, Season
 from driftfed.diagnosis.traces import Trace
@@ -21,7 +22,7 @@ _CLIENTS_NAMED = 6
 _TERMS_NAMED = 3
 _CYCLE_DAYS = CALENDAR_DAYS | {"monthly": 30.44}
 _CYCLE_TOLERANCE = 0.06  # the relative error within which a cycle gets one of those names
-_MANY_TIMES = 2  # A cost from here on is given as a multiple.
+_MANY_TIMES = 1  # A cost from here on is given as a multiple.
 _DIFFERENCES = {"prior": "their labels", "virtual": "their inputs", "real": "how the label follows from the inputs"}
 _NUMBER_DEFINITIONS = {
     "form": "The commonest form: real if the relation between inputs and label moved, else prior if the label's level "
@@ -53,7 +54,7 @@ def headline(examination: Examination) -> str:
         return f"No change stands out from {background}."
     changed = len({change.client for change in examination.changes})
     judged = len(schema.clients) - len(examination.thin_clients)
-    found = f"{counted(len(events), 'event')} at {changed:,} of {counted(judged, 'client')}"
+    found = counted(len(events), "event") + (f" at {changed:,} of {judged:,} clients" if judged > 1 else "")
     weighty = sum(event.weight >= least_harm(schema) for event in events)
     if weighty == len(events):
         return f"{found}."
@@ -73,7 +74,7 @@ def remarks(examination: Examination) -> Iterator[str]:
     yield from _describe_patterns(examination.patterns, schema)
     if examination.lasting_differences:
         differences = joined([_DIFFERENCES[form] for form in examination.lasting_differences])
-        yield f"Apart from any change, the clients differ for good in {differences}."
+        yield f"Apart from any change, the clients have lasting differences in {differences}."
     if examination.thin_clients:
         names = [schema.clients[client] for client in examination.thin_clients]
         yield f"Too thin to judge: {listing(names, _CLIENTS_NAMED)}."
@@ -85,7 +86,7 @@ def describe_event(event: DriftEvent, trace: Trace, schema: Schema) -> str:
     span = f"From {when(first, schema)}" if last == first else f"Between {when(first, schema)} and {when(last, schema)}"
     kind = "" if event.is_peak else f" ({event.speed} {event.form} drift)"
     parts = [f"{span}, {_what(event, trace, schema)} at {_where(event, schema)}{kind}."]
-    if trace.term.kind in ("label", "mean", "spread", "stuck", "missing"):
+    if trace.term.kind == "label" or (trace.term.kind in COLUMN_KINDS and not _is_hashed(trace.term, schema)):
         observed, expected = (_value(each, trace.term, schema) for each in (trace.observed_after, trace.expected_after))
         place = f" at {trace.clients:,} of them" if trace.clients < len(event.changes) else ""
         parts.append(
@@ -111,9 +112,14 @@ def term_title(term: Term, schema: Schema) -> str:
         return f"the share of the class {schema.classes[term.position]}" if schema.classes else f"the mean of {label}"
     if term.kind == "loss":
         if term.position:
-            return "the log loss of a small model" if schema.classes else "the log error of a small model"
+            return (
+                "the log loss of a small model, beyond what it expected"
+                if schema.classes
+                else "the log error of a small model"
+            )
         return "the error rate of a small model" if schema.classes else "the relative error of a small model"
     column = Columns.of(schema).names[term.position] if schema.features else ""
+    column = f"some hashed features of {column}" if _is_hashed(term, schema) else column
     return {
         "mean": f"the mean of {column}",
         "spread": f"the spread of {column}",
@@ -132,6 +138,12 @@ def is_share(term: Term, schema: Schema) -> bool:
     return term.kind in ("stuck", "missing") or (
         bool(schema.classes) and (term.kind == "label" or term == Term("loss"))
     )
+
+
+def _is_hashed(term: Term, schema: Schema) -> bool:
+    """Say whether a column's term is that of one among several sums of its hashed features."""
+    names = Columns.of(schema).names
+    return schema.sparse and names.count(names[term.position]) > 1
 
 
 def _value(value: float, term: Term, schema: Schema) -> str:
@@ -181,7 +193,7 @@ def _describe_cost(event: DriftEvent, schema: Schema) -> str:
 def _describe_patterns(patterns: Patterns, schema: Schema) -> Iterator[str]:
     for season in patterns.seasons:
         names = _names(season.terms, schema)
-        shown = f", most of all {names}" if names else ""
+        shown = f", which shows most in {names}" if names else ""
         yield f"The data recurs in {_cycle(season, schema)}{shown}. That is expected, and counts as no change."
     for is_rising, noun in ((True, "rise"), (False, "fall")):
         trends = [trend.term for trend in patterns.trends if trend.is_rising == is_rising]

@@ -18,6 +18,7 @@ from driftfed.store.monitoring_tables import ESTIMATE_COLUMNS, ESTIMATES, INPUT_
 from driftfed.store.outcome import Outcome
 
 _SHARE_OF_RATE = 1 / 3  # for each of the two kinds of test. The rest is a margin for their approximations.
+_CLEAR_INPUT_Z = 10.0  # Inputs have heavier tails than scores.
 _INPUT_STATISTICS = 4  # Their tails are fitted apart, so they share the rate.
 
 
@@ -87,7 +88,7 @@ def newest_period(
         scores={client: score for client, score in by_client.items() if score},
         drops=_drops(tests, new.start, rate, outcome),
         movements=_movements(outcome.tables.get(INPUTS, pl.DataFrame(schema=INPUT_COLUMNS)), first_step, rate),
-        absences=absences(cells, first_step, manifest.last_update),
+        absences=absences(_with_warm_up(cells, outcome), first_step, manifest.last_update),
         estimate=estimate,
         estimates=estimates,
         tests=tests,
@@ -105,6 +106,16 @@ def _removed_sites(outcome: Outcome) -> list[str]:
     return [site for site, kind in last_kinds.items() if kind == "removed"]
 
 
+def _with_warm_up(cells: pl.DataFrame, outcome: Outcome) -> pl.DataFrame:
+    """Add the clients' cells from before any was scored, which show their habits too."""
+    cells = cells.select("step", "client")
+    if INPUTS not in outcome.tables or cells.is_empty():
+        return cells
+    is_earlier = pl.col("step") < cells["step"].min()
+    earlier = outcome.tables[INPUTS].filter(is_earlier, ~pl.col("client").is_in(_removed_sites(outcome)))
+    return pl.concat([earlier.select(cells.columns), cells])
+
+
 def _score(tests: ScoreTests, places: slice, column: int, outcome: Outcome) -> Score | None:
     """Return one client's score over some steps, or that of all. What was expected is as of the first step."""
     rows = tests.rows[places, column].sum()
@@ -114,10 +125,10 @@ def _score(tests: ScoreTests, places: slice, column: int, outcome: Outcome) -> S
     cell_rows = tests.rows[places, columns]
     first = (cell_rows > 0).argmax(axis=0), np.arange(cell_rows.shape[1])
     rates = tests.expected[places, columns][first] / np.maximum(cell_rows[first], 1)
-    # A client with too few earlier rows is expected to do as it did, unless most rows are of such clients.
+    # A client with too few earlier rows is expected to do as the others, unless most rows are of such clients.
     client_rows = cell_rows.sum(axis=0)
     is_known = ~np.isnan(rates)
-    expected = np.where(is_known, rates * client_rows, tests.loss[places, columns].sum(axis=0)).sum()
+    expected = (rates * client_rows)[is_known].sum() * rows / max(client_rows[is_known].sum(), 1)
     is_mostly_known = 2 * client_rows[is_known].sum() > rows
     score = float(as_score(tests.loss[places, column].sum(), rows, outcome))
     return Score(int(rows), score, float(as_score(expected, rows, outcome)) if is_mostly_known else None)
@@ -160,7 +171,7 @@ def _movements(inputs: pl.DataFrame, first_step: int, rate: float) -> pl.DataFra
         largest = inputs.filter(statistic=statistic).group_by(cells.columns).agg(pl.col("z").max())
         earlier = cells.filter(~is_new).join(largest, cells.columns, how="left").fill_null(0.0)
         usual_limits[statistic] = threshold(
-            rate / _INPUT_STATISTICS, new_cells, earlier["z"].to_numpy(), earlier["step"].to_numpy()
+            rate / _INPUT_STATISTICS, new_cells, earlier["z"].to_numpy(), earlier["step"].to_numpy(), _CLEAR_INPUT_Z
         )
     moved = inputs.filter(
         is_new, pl.col("z") > normal_threshold(rate, new_cells, cells.filter(~is_new)["step"].n_unique())

@@ -6,6 +6,7 @@ from scipy.special import bdtrc, log_ndtr, ndtri, ndtri_exp, stdtrit
 from driftfed._support.arrays import Floats, Ints
 
 DEFAULT_FALSE_ALERTS = 0.02  # of quiet nights
+CLEAR_Z = 6.5
 _PRIOR_DEGREES = 6
 _UNUSUAL = 0.05  # the chance that normal noise makes a step unusual
 _FEWEST_UNUSUAL_STEPS = 3
@@ -36,12 +37,14 @@ def normal_threshold(rate: float, cells: int, earlier_steps: int) -> float:
     return float(min(-stdtrit(_PRIOR_DEGREES + 2 * earlier_steps, chance), 1.25 * -ndtri(chance)))
 
 
-def threshold(rate: float, cells: int, earlier_z: Floats, earlier_steps: Ints) -> float:
+def threshold(rate: float, cells: int, earlier_z: Floats, earlier_steps: Ints, clear: float = CLEAR_Z) -> float:
     """Return the z that any of so many new cells passes by chance only at this rate, given the earlier cells' z.
 
     It is that of normal noise, unless too many earlier steps were unusual. Then it is read from an exponential fit to
-    the tail of each step's largest z (peaks over a threshold).
+    the tail of each step's largest z (peaks over a threshold). A z above ``clear`` is a change in any table. It is
+    left out of that fit and always passes, so that one fault does not silence the alerts on the next.
     """
+    earlier_z = np.where(earlier_z > clear, 0, earlier_z)
     steps, places, sizes = np.unique(earlier_steps, return_inverse=True, return_counts=True)
     normal = normal_threshold(rate, cells, len(steps))
     largest = np.zeros(len(steps))
@@ -53,4 +56,4 @@ def threshold(rate: float, cells: int, earlier_z: Floats, earlier_steps: Ints) -
     at_shoulder, at_top = np.quantile(largest, [1 - _SHOULDER, 1 - top], method="lower")
     slope = (at_top - at_shoulder) / np.log(_SHOULDER / top)
     rate_of_one_step = rate * min(sizes.mean() / max(cells, 1), 1)
-    return max(normal, float(at_top + slope * np.log(top / rate_of_one_step)))
+    return max(normal, min(float(at_top + slope * np.log(top / rate_of_one_step)), clear))

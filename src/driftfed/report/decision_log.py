@@ -61,7 +61,9 @@ def decision_log(outcome: Outcome) -> list[str]:
     sentences = _sentences(decisions, confirmed, manifest.stream)
     unconfirmed = sum(decision.kind == "split" and not decision.concepts() <= confirmed for decision in decisions)
     if unconfirmed:
-        sentences.append(f"{counted(unconfirmed, 'tentative split')} did not prove out.")
+        sentences.append(
+            f"{counted(unconfirmed, 'tentative split')} {'has' if unconfirmed == 1 else 'have'} not been confirmed."
+        )
     return sentences
 
 

@@ -26,7 +26,7 @@ def model_remarks(outcome: Outcome, labels: Sequence[str]) -> list[str]:
     personal = [label for label, cells in runs.items() if label not in single and _has_only_personal_models(cells)]
     remarks = []
     if single:
-        remarks.append(f"One model serves every client: {', '.join(single)}.")
+        remarks.append(f"One model has served every client at all scored steps: {', '.join(single)}.")
     if personal:
         remarks.append(f"Each client has only its own model: {', '.join(personal)}.")
     return remarks

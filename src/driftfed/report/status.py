@@ -122,12 +122,19 @@ def _remarks(outcome: Outcome, period: NewestPeriod) -> Iterator[str]:
         )
         yield f"Some inputs have moved, but no further than is common in this table: {listing(places, _MOST_NAMES)}."
     if quiet := [absence.client for absence in period.absences if not absence.is_unusual]:
-        yield f"Nothing came from {listing(quiet, _MOST_NAMES)}, which is not unusual."
+        yield f"Nothing new came from these clients, which is not unusual for them: {listing(quiet, _MOST_NAMES)}."
+
+
+def _named(client: str, noun: str = "Client") -> str:
+    """Put a noun before a name that would read as a count."""
+    return f"{noun} {client}" if client.isdigit() else client
 
 
 def _drop_in_words(drop: Drop, outcome: Outcome) -> str:
     span = span_in_words(drop.first_step, drop.step, outcome.manifest.stream)
-    who = "The clients together have" if drop.client is None else f"{drop.client} has"
+    who = "The clients together have" if drop.client is None else f"{_named(drop.client)} has"
+    if outcome.manifest.stream.forecasting:
+        span = f"the forecasts made at {span}"
     basis = " from how the other clients did" if drop.is_by_peers else ""
     return f"{who} got worse: for {span}, {score_in_words(drop.score, outcome)}{basis}."
 
@@ -137,7 +144,7 @@ def _movement_in_words(rows: pl.DataFrame, schema: Schema) -> str:
     clauses = "; ".join(map(_movement_clause, rows.head(_MOST_COLUMNS).iter_rows(named=True)))
     kind = "row" if first["is_labelled"] else "unlabelled row"
     where = f"{counted(first['samples'], kind)} of {when(first['step'], schema)}"
-    return f"The inputs of {first['client']} have moved: in {where}, {clauses}."
+    return f"The inputs of {_named(first['client'], 'client')} have moved: in {where}, {clauses}."
 
 
 def _movement_clause(row: dict[str, Any]) -> str:
@@ -156,9 +163,9 @@ def _movement_clause(row: dict[str, Any]) -> str:
 
 def _absence_in_words(absence: AbsentClient, schema: Schema) -> str:
     if absence.reason:
-        return f"{absence.client} was left out: {absence.reason}."
+        return f"{_named(absence.client)} was left out: {absence.reason}."
     assert absence.last_step is not None
-    return f"{absence.client} has sent nothing new. Its last rows are of {when(absence.last_step, schema)}."
+    return f"{_named(absence.client)} has sent nothing new. Its last rows are of {when(absence.last_step, schema)}."
 
 
 def _actions(outcome: Outcome, period: NewestPeriod) -> Iterator[str]:

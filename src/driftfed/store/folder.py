@@ -91,6 +91,8 @@ def check_finished(folder: Path) -> None:
         return
     if is_begun(folder):
         raise InputError(f"{folder} holds an unfinished run. Repeat its command with --resume.")
+    if any((folder / settings).exists() for settings in ("server.toml", "site.toml")):
+        raise InputError(f"{folder} holds no {MANIFEST} yet. The first driftfed server update writes it.")
     raise InputError(f"{folder} holds no {MANIFEST}, so it is not a run folder.")
 
 

@@ -35,6 +35,11 @@ class Columns(NamedTuple):
             if name in position_of and not np.isnan(value):
                 imputed[position_of[name]] = value
                 since[position_of[name]] = first_step
+        # A column is 0 until its scaling has been fitted.
+        numbers = schema.transforms.numbers
+        for name, moments in zip(numbers.columns, numbers.scaling.columns, strict=True):
+            if name in position_of and moments.since:
+                since[position_of[name]] = moments.since
         dates = [each.column for each in schema.transforms.others if isinstance(each, Calendar)]
         dates += ["target", "holiday", "horizon"] if schema.forecasting else []
         prefixes = tuple(f"{column}: " for column in dates)

@@ -22,6 +22,7 @@ _LEAST_ERROR = 0.2  # times the mean error; it keeps the logarithm finite
 _MARGINS = np.linspace(-0.6, 0.6, 9, dtype=np.float32)  # the centres of the bands along the boundary
 _BAND_WIDTH = 0.3
 _ROWS_FOR_OWN_SPREAD = 5  # in a usual cell
+_ROWS_TO_STAND_STILL = 20  # Fewer may be alike by chance, so a cell needs so many or half of a usual one's.
 _NO_DISTANCE = 1e-5
 _BLOCK_ROWS = 20_000  # are expanded at once, which bounds the memory
 
@@ -179,7 +180,9 @@ def _stuck(distances: Floats, sizes: Ints) -> Floats:
     """Return, in each cell's first row, whether a column does not vary there. It counts once for the cell."""
     counts, sums, _ = _sums_of(distances, sizes)
     stuck = np.full_like(distances, np.nan)
-    stuck[bounds_of(sizes)[:-1]] = np.where(counts > 0, sums < _NO_DISTANCE * counts, np.nan)
+    stuck[bounds_of(sizes)[:-1]] = np.where(
+        counts >= min(np.median(sizes) / 2, _ROWS_TO_STAND_STILL), sums < _NO_DISTANCE * counts, np.nan
+    )
     return stuck
 
 

@@ -115,7 +115,7 @@ def _notes_on_steps(first: FirstTable, labelled: Ints, sizes: Ints, warm_up: int
     if client_count > 2 and cell_count < filled_steps + client_count:
         yield "The clients hardly share a step. If the rows are sorted by client, give --time."
     if first.options.warm_up is None and sizes[:warm_up].sum() > sizes.sum() / 2:
-        yield f"The warm-up takes {warm_up:,} of the {len(sizes):,} steps, so few rows are scored. Shorten --warm-up."
+        yield f"The warm-up takes {warm_up:,} of the {len(sizes):,} steps, so a run scores few rows. Shorten --warm-up."
 
 
 def _of_columns(first: FirstTable, labelled: Ints, sizes: Ints, fields: dict[str, Any]) -> TableStream:
