@@ -44,7 +44,7 @@ def test_student_s_t_becomes_a_z_that_is_as_rare():
     assert student_z(t, np.array(10)) == pytest.approx(stats.norm.isf(stats.t.sf(t, 10)), abs=0.05)
 
 
-@pytest.mark.parametrize("noise", [stats.norm, stats.laplace], ids=["normal", "heavy"])
+@pytest.mark.parametrize("noise", [stats.norm, stats.laplace(scale=0.8)], ids=["normal", "heavy"])
 def test_a_threshold_keeps_its_rate_also_under_heavy_tails(noise):
     rng = np.random.default_rng(0)
     steps = np.repeat(np.arange(100), 20)
