@@ -44,7 +44,7 @@ def test_student_s_t_becomes_a_z_that_is_as_rare():
     assert student_z(t, np.array(10)) == pytest.approx(stats.norm.isf(stats.t.sf(t, 10)), abs=0.05)
 
 
-@pytest.mark.parametrize("noise", [stats.norm, stats.laplace], ids=["normal", "heavy"])
+@pytest.mark.parametrize("noise", [stats.norm, stats.laplace(scale=0.8)], ids=["normal", "heavy"])
 def test_a_threshold_keeps_its_rate_also_under_heavy_tails(noise):
     rng = np.random.default_rng(0)
     steps = np.repeat(np.arange(100), 20)
@@ -103,3 +103,10 @@ def test_silence_is_unusual_only_for_a_client_that_is_regular():
     cells = pl.DataFrame([{"client": name, "step": step} for name, own in steps.items() for step in own])
     found = {absence.client: absence.is_unusual for absence in absences(cells, 26, None)}
     assert found == {"daily": True, "weekdays": False}
+
+
+def test_earlier_faults_do_not_raise_the_threshold():
+    z = np.abs(np.random.default_rng(0).normal(size=(20, 5)))
+    quiet = threshold(0.01, 5, z.ravel(), np.arange(20).repeat(5))
+    z[12:17, 1] = 15
+    assert threshold(0.01, 5, z.ravel(), np.arange(20).repeat(5)) == pytest.approx(quiet)
