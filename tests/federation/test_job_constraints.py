@@ -8,7 +8,6 @@ from torch import nn
 
 from driftfed import InputError, Stream
 from driftfed.federation import Job
-from driftfed.models import Torch
 
 STEPS = random_steps([[30, 20], [4, 4]], classes=3)
 X, Y = (np.concatenate(part) for part in zip(*STEPS[0].values(), strict=True))
@@ -24,7 +23,7 @@ def dropping_module(features, classes):
     return nn.Sequential(nn.Linear(features, 5), nn.Sequential(nn.ReLU(), nn.Dropout(1e-9)), nn.Linear(5, classes))
 
 
-MODELS = {"by sample": "mlp:5", "in panels": "mlp:20", "batched": Torch(small_module), "alone": Torch(dropping_module)}
+MODELS = {"by sample": "mlp:5", "in panels": "mlp:20", "batched": small_module, "alone": dropping_module}
 
 
 def first(look, steps=STEPS, **settings):
@@ -64,7 +63,7 @@ def test_an_anchor_and_a_frozen_body_follow_plain_gradient_descent(model):
     assert (trained["held"][~is_head] == start[~is_head]).all()
 
 
-@pytest.mark.parametrize("model", ["mlp:5", "linear", Torch(small_module)], ids=["dense", "linear", "torch"])
+@pytest.mark.parametrize("model", ["mlp:5", "linear", small_module], ids=["dense", "linear", "torch"])
 def test_hidden_features_and_losses_are_those_of_a_forward_pass(model):
     def look(federation):
         pool = {0: federation.initial_weights()}
@@ -90,7 +89,7 @@ def learnt_share(**weighing):
 
     def look(federation):
         given = {name: value(y) if callable(value) else value for name, value in weighing.items()}
-        trained = federation.train([Job(0, federation.initial_weights(), federation.cells[::-1], **given)])[0]
+        trained = federation.train([Job(0, federation.initial_weights(), federation.new_cells[::-1], **given)])[0]
         return probabilities(trained, federation.layers, np.zeros((1, 1)))[0, 1]
 
     return first(look, [cells, cells], model="linear", optimizer="sgd", lr=0.2, batch=512, rounds=30, weight_decay=0)

@@ -91,13 +91,13 @@ def test_cda_fedavg_wakes_for_unfamiliar_inputs_before_their_labels_and_not_for_
 
     stream = unscaled([{client: cell(step, client) for client in "ab"} for step in range(12)])
     results = run(stream, CDAFedAvg(steps=2), label_delay=2)
-    assert events(results, "drift") == [(6, ["a"])]  # That is the newest step with labels when step 8 is seen.
+    assert events(results, "drift") == [(8, ["a"])]  # The labels of that step come only at step 10.
     swapped = states(flip(step=5), CDAFedAvg(steps=2), **TRAINING)
     assert (swapped[1].pool[0] == swapped[-1].pool[0]).all()
 
 
 def test_isolation_keeps_the_model_right_for_the_others():
-    stream = flip(step=7, clients=(0, 1), steps=11)
+    stream = flip(step=7, clients=(0, 1), steps=11, angle=120)
     results = run(stream, Isolate(window=1))
     assert events(results, "isolate") == [(7, ["0", "1"])]
     assert last_accuracy(results)[2:].min() > 0.95 > last_accuracy(run(stream, "window"))[2:].min()
@@ -142,7 +142,7 @@ def test_fedccfa_shares_each_class_among_those_who_agree_on_it():
     stream = Scenario(concepts, Schedule(6, 6, [Change(3, 1, [0, 1])]), samples=counts)
     *_, before, _, _, last = states(stream, FedCCFA(), **TRAINING | {"model": "mlp:16"})
     assert not before.notes["groups"].any()
-    assert last.notes["groups"].T.tolist() == [[0, 0, 2, 2, 2, 2]] * 2 + [[0] * 6] * 2
+    assert last.notes["groups"].T.tolist() == [[1, 1, 0, 0, 0, 0]] * 2 + [[0] * 6] * 2
     swapped, other = (last.pool[last.assignment.clients[client]] for client in (0, 5))
     assert np.flatnonzero(swapped != other).tolist() == [*range(80, 112), 144, 145]
 

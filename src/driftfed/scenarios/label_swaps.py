@@ -36,7 +36,7 @@ def recipe(form: str, data: Folder) -> ScenarioRecipe:
     changes = []
     for concept in range(1, len(concepts)):
         clients = [client for client in range(_CLIENTS) if _CONCEPT_BY_LAST_DIGIT[client % 10] == concept]
-        changes.append(Change(_SWAP_STEP + (concept - 1 if form == "incremental" else 0), concept, clients))
+        changes.append(Change(_SWAP_STEP + (concept - 1 if form == "incremental" else 0), concept, tuple(clients)))
     if form == "recurring":
         changes.append(Change(_RETURN_STEP, 0))
     defaults = {"model": "mlp:64", "training": {"lr": 0.001}, "strategies": {"ifca": {"models": len(concepts)}}}

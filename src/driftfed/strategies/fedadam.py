@@ -59,7 +59,7 @@ class Flash(FedAdam):
 
     With ``--epochs``, a client stops early once its e-th epoch lowers its loss by less than ``tolerance / e``.
     That loss is measured on the cells that it trains on, since clients here hold out no samples. Its other
-    settings are those of `FedAdam`.
+    settings are those of `FedAdam`, with a higher rate, since it trains only on the newest step.
 
     Examples
     --------
@@ -74,6 +74,7 @@ class Flash(FedAdam):
 
     needs_by_client = frozenset({"evaluations", "weights"})
 
+    server_lr: Positive = 0.03
     window: Count | None = 1
     tolerance: Amount = 0.004
 

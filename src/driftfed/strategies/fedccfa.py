@@ -1,11 +1,12 @@
 """FedCCFA: a shared body, and for each class a row of the head that is shared among the clients that agree on it."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
-from driftfed._support.arrays import Flags, Floats, Ints
+from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Count, Positive
 from driftfed.federation import Assignment, Cells, Federation, Job
 from driftfed.federation.assignment import Key
@@ -14,12 +15,22 @@ from driftfed.strategies.parts.heads import head_places
 from driftfed.strategies.parts.personal import own_assignment, own_keys
 from driftfed.strategies.parts.stored_fields import StoredAs, restore, to_notes
 
-_PROBE = {"optimizer": "sgd", "amsgrad": False, "lr": 0.1, "momentum": 0.9, "restart_optimizer": True, "epochs": None}
+# A probe makes five updates, as in the paper. At a low rate its rows follow the classes' mean features.
+_PROBE = {
+    "optimizer": "sgd",
+    "lr": 0.01,
+    "momentum": 0.0,
+    "amsgrad": False,
+    "batch": 128,
+    "local_steps": 5,
+    "epochs": None,
+}
+_LEAST_SAMPLES = 5  # of a class, for a client's row to start a group
 
 
 @dataclass(frozen=True)
 class _ClassGroups:
-    """The group of each client for each class, which is named by its first client."""
+    """The number of each client's group for each class."""
 
     groups: Annotated[Ints, StoredAs("groups", grows=True)]  # shaped (clients, classes)
 
@@ -32,9 +43,9 @@ class FedCCFA(Strategy):
     the body. For each class, two clients are as far apart as their probes' rows differ in their cosines with the other
     clients'. Those that are linked by short distances average that row of their own heads.
 
-    In our reading the probe starts from 0 and draws from all of a client's samples, the head and the body train with
-    the run's settings, and a client that lacks a class follows its largest group. The paper's term that pulls hidden
-    features toward their class's mean is left out.
+    In our reading the probe starts from 0 and draws from all of a client's samples, and the head and the body train
+    with the run's settings. A client with under five samples of a class joins the group of the nearest row, or with
+    none the largest. The paper's term that pulls hidden features toward their class's mean is left out.
 
     Parameters
     ----------
@@ -111,11 +122,11 @@ class FedCCFA(Strategy):
             own = trained("body", own, federation.head)
         heads[clients] = own[:, places]
         for label in range(federation.classes):
-            members = _linked(probes.weights[:, places[label]], counts[clients, label] > 0, self.threshold)
+            members = _linked(probes.weights[:, places[label]], counts[clients, label], self.threshold)
             for group in np.unique(members).tolist():
                 together = probes.clients[members == group]
                 heads[together, label] = heads[together, label].mean(axis=0)
-                groups[together, label] = together[0]
+            groups[clients, label] = _renamed(members, groups[clients, label])
         return np.average(own, axis=0, weights=probes.shares).astype(np.float32)
 
 
@@ -125,16 +136,30 @@ def _with_head(weights: Floats, places: Ints, head: Floats) -> Floats:
     return weights
 
 
-def _linked(rows: Floats, has_class: Flags, threshold: float) -> Ints:
-    """Return each client's group, given its probe's row for one class."""
+def _linked(rows: Floats, counts: Ints, threshold: float) -> Ints:
+    """Return each client's group, given its probe's row for one class and its samples of that class."""
     from scipy.sparse.csgraph import connected_components
 
-    groups = np.zeros(len(rows), np.int64)
-    if has_class.sum() > 1:
-        _, found = connected_components(class_distances(rows[has_class]) <= threshold, directed=False)
-        groups[:] = np.bincount(found).argmax()
-        groups[has_class] = found
-    return groups
+    is_sure = counts >= _LEAST_SAMPLES
+    if is_sure.sum() < 2:
+        return np.zeros(len(rows), np.int64)
+    sure = rows[is_sure]
+    _, found = connected_components(class_distances(sure) <= threshold, directed=False)
+    nearest = (rows @ sure.T / np.maximum(np.linalg.norm(sure, axis=1), 1e-12)).argmax(axis=1)
+    return np.where(counts > 0, found[nearest], np.bincount(found).argmax())
+
+
+def _renamed(members: Ints, before: Ints) -> Ints:
+    """Give each group, from the largest, the number that most of its clients had. If that is taken, a free one.
+
+    >>> _renamed(np.array([0, 1, 1, 1]), before=np.array([3, 3, 3, 0])).tolist()
+    [0, 3, 3, 3]
+    """
+    numbers: dict[int, int] = {}
+    for group, _ in Counter(members.tolist()).most_common():
+        wanted = [np.bincount(before[members == group]).argmax(), *range(len(members))]
+        numbers[group] = next(int(number) for number in wanted if number not in numbers.values())
+    return np.array([numbers[group] for group in members.tolist()])
 
 
 def class_distances(rows: Floats) -> Floats:
