@@ -5,7 +5,7 @@ from driftfed import InputError, check_strategy
 from driftfed.engine.checks import CHECKS
 from driftfed.scenarios import Scenario
 from driftfed.strategies import FedDrift
-from driftfed.strategies.catalogue import CATALOGUE, from_spec, label_of
+from driftfed.strategies.catalogue import CATALOGUE, GROUPS, from_spec, label_of
 
 VARIANTS = [
     "feddrift:window=1,max_models=2",
@@ -24,6 +24,14 @@ def test_every_strategy_passes_every_check(spec):
 def test_a_label_builds_the_same_strategy_again(spec):
     strategy = from_spec(spec, flip())
     assert from_spec(label_of(strategy, flip()), flip()) == strategy
+
+
+def test_the_list_leads_with_a_few_and_names_every_other_in_its_group(cli):
+    short, whole = (" ".join(cli(command).out.split()) for command in ("list", "list --all"))
+    assert short.index("feddrift") < short.index("Ensembles: aue, aue-pc, kue")
+    assert "A vote among" in whole
+    assert "A vote among" not in short
+    assert {entry["group"] for entry in cli("list --json").json["strategies"]} == set(GROUPS)
 
 
 def test_a_name_takes_the_scenarios_threshold_unless_it_has_its_own():

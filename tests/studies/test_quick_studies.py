@@ -24,3 +24,14 @@ def test_label_skew_on_mnist(cli, data):
     }
     assert rows["mnist, 80% dropped: gmcfl-personalised"] > rows["mnist, 80% dropped: fedavg"] + 0.05
     assert Path("runs/label-skew-quick/figures/clusters-mnist.pdf").exists()
+
+
+@pytest.mark.usefixtures("data", "blank_figures")
+def test_label_swap_checks_the_groups_against_the_swapped_digits(cli):
+    true = true_groups(Scenario.named("swap-incremental"))
+    assert true[11, [0, 3, 6], 1:7].tolist() == [[2, 1, 3, 4, 5, 6], [1, 2, 4, 3, 5, 6], [1, 2, 3, 4, 5, 6]]
+    assert pair_agreement(np.zeros_like(true), true)[11, 1] == (15 + 91) / 190  # 6 of the 20 clients have swapped.
+    rows = {
+        row["name"]: row["measured"] for row in cli("reproduce label-swap --quick --only sudden --json").json["rows"]
+    }
+    assert rows["sudden: pairs right where a class has two meanings"] > 0.7

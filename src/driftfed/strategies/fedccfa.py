@@ -67,6 +67,7 @@ class FedCCFA(Strategy):
     """
 
     needs_classes = True
+    needs_by_client = frozenset({"summaries", "weights", "models"})
 
     threshold: Positive = 0.1
     window: Count | None = 1
