@@ -2,7 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+import pytest
 from support import LONG
+
+from driftfed.scenarios import Scenario
+from driftfed.studies.label_swap import pair_agreement, true_groups
 
 
 def test_shift_on_the_turning_line(cli):

@@ -30,7 +30,7 @@ def show(everything: _All = False, as_json: options.Json = False) -> None:
         else:
             print(f"{title}: {', '.join(entry['name'] for entry in entries)}")
     if not everything:
-        print("driftfed list --all says what each of these does, and has more variants.")
+        print("driftfed list --all says what each of these does, and has the variants of feddrift.")
     scenarios = [[entry["name"], entry["summary"]] for entry in catalogue["scenarios"]]
     print_table(TextTable(["scenario", "what drifts"], scenarios, names=2))
     print(f"Detectors: {', '.join(catalogue['detectors'])}")
