@@ -54,10 +54,8 @@ def test_a_study_goes_on_where_it_stopped_and_reports_what_does_not_hold(cli, sm
 
 
 def test_missing_data_is_named_and_skipped_unless_it_was_asked_for(cli, small):
-    assert (
-        "save lost (gzipped or not) in here/mnist"
-        in cli("reproduce small --quick --data here --json").json["skipped"][0]
-    )
+    (note,) = cli("reproduce small --quick --data here --json").json["skipped"]
+    assert "MNIST is needed, but there is no folder here." in note
     refusal = cli("reproduce small --only b --data here")
     assert refusal.status == 2
     assert "here/mnist" in refusal.err

@@ -11,8 +11,8 @@ from driftfed.scenarios.dataset import Dataset
 from driftfed.scenarios.recipe import ScenarioRecipe
 from driftfed.scenarios.schedule import Schedule
 from driftfed.streams.arranged import ArrangedStream, Chosen
-from driftfed.streams.images.binary import idx_images
-from driftfed.streams.public import Folder, public_file
+from driftfed.streams.images.public_sets import mnist_training_images
+from driftfed.streams.public import Folder
 from driftfed.streams.stream import as_stream
 
 TRAINING = {
@@ -78,7 +78,7 @@ def sea_4(thresholds: tuple[float, float, float, float] = _SEA_THRESHOLDS) -> Sc
 
 def mnist(concept_count: int, data: Folder) -> ScenarioRecipe:
     """Return MNIST-2 or MNIST-4, in which each concept after the first swaps the labels of two digits."""
-    images = idx_images("mnist", [public_file(data, "mnist/train-images-idx3-ubyte")])
+    images = mnist_training_images(data)
     one_cell = Chosen("all", np.arange(images.train))
     stream = as_stream(ArrangedStream(images.source, [[one_cell]]))
     concepts = [Dataset(stream, swap=swap) for swap in _MNIST_SWAPS[:concept_count]]

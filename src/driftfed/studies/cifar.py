@@ -5,13 +5,11 @@ from functools import partial
 import numpy as np
 
 from driftfed._support.arrays import Floats
-from driftfed.errors import InputError
 from driftfed.models import ResNet
 from driftfed.models.building import extractor_of
 from driftfed.streams.arranged import Source
-from driftfed.streams.images.build import holds_images, read_images
+from driftfed.streams.images.public_sets import public_images
 from driftfed.streams.images.sets import Images
-from driftfed.streams.public import public_folder
 from driftfed.studies.study import StudyOptions
 
 BACKBONE = ResNet(18, frozen=True, size=64)
@@ -22,11 +20,7 @@ _IMAGES_AT_A_TIME = 5000
 
 def read_set(name: str, options: StudyOptions) -> Images:
     """Read the training and test images in this folder of the data."""
-    folder = public_folder(options.data, name, holds_images)
-    images = read_images(folder)
-    if images is None or images.train == len(images.y):
-        raise InputError(f"{folder} must hold both the training and the test images.")
-    return images
+    return public_images(options.data, name)
 
 
 def features_of(x: Floats, options: StudyOptions, model: ResNet = BACKBONE) -> Floats:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from driftfed.api.planning import Plan, plan
 from driftfed.models import ResNet
 from driftfed.scenarios.feddrift import TRAINING
-from driftfed.streams.images.fmow import METADATA, fmow_stream
-from driftfed.streams.public import public_folder
+from driftfed.streams.images.public_sets import public_fmow
 from driftfed.studies.feddrift.figures import over_time
 from driftfed.studies.feddrift.table import MAIN, beside_published
 from driftfed.studies.reading import exceeds, percent, values
@@ -18,7 +17,7 @@ _STRATEGIES = [name for name in MAIN if name != "oracle"]  # Real data has no kn
 
 def _plans(options: StudyOptions) -> dict[str, Plan]:
     size = options.size(64, 112, 224)
-    stream = fmow_stream(public_folder(options.data, "fmow_v1.1", lambda folder: (folder / METADATA).exists()), size)
+    stream = public_fmow(options.data, size)
     stream.defaults = {"strategies": {"feddrift": _FEDDRIFT}}
     strategies = {name: name for name in _STRATEGIES} | {"feddrift-eager": "feddrift-eager:start_apart=false"}
     settings: Settings = TRAINING | {"rounds": options.size(2, 10), "batch": 32, "lr": 1e-4 if options.full else 1e-3}

@@ -11,13 +11,13 @@ from scipy.stats import spearmanr
 
 from driftfed._support.arrays import Floats
 from driftfed.api.planning import Plan, plan
-from driftfed.errors import DataWarning, InputError, counted
+from driftfed.errors import DataWarning, counted
 from driftfed.report.drawing import COLOURS, GREY, Drawing, new_figure
 from driftfed.report.tables import TextTable
 from driftfed.scenarios.impact import CLIENTS, MODEL, TRAINING
 from driftfed.store.outcome import Outcome
 from driftfed.streams import Stream
-from driftfed.streams.public import public_file
+from driftfed.streams.public_tables import public_table
 from driftfed.studies.reading import curve, draw_curves, percent
 from driftfed.studies.study import Claim, Measurement, Outcomes, Section, StudyOptions, StudyPart
 
@@ -36,7 +36,6 @@ class Experiment(NamedTuple):
     """
 
     name: str
-    file: str
     table: str
     figure: int
     period: int
@@ -52,7 +51,6 @@ class Experiment(NamedTuple):
 
 _ELECTRICITY = Experiment(
     name="Electricity",
-    file="electricity/elecNormNew.arff",
     table="II",
     figure=9,
     period=10,
@@ -64,7 +62,6 @@ _ELECTRICITY = Experiment(
 )
 _COVERTYPE = Experiment(
     name="CoverType",
-    file="covertype/covtype.data",
     table="III",
     figure=10,
     period=100,
@@ -77,16 +74,11 @@ _COVERTYPE = Experiment(
 
 
 def _stream(experiment: Experiment, options: StudyOptions) -> Stream:
-    """Deal the rows out in turn, 100 to a cell, with each feature scaled to [0, 1] over the whole file."""
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        path = public_file(options.data, experiment.file)
-        whole = Stream.from_table(path, label=-1, clients=1, step=_ROWS_PER_STEP, warm_up=1, scale=False)
-    steps = list(whole.iter_steps(0))
-    x = np.concatenate([step.x for step in steps])
-    y = np.concatenate([step.y for step in steps])
-    x = (x - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12)
-    labels = np.array(whole.schema.classes)[y]
-    clients = np.resize(CLIENTS, len(y))
+    """Deal the rows out in turn, 100 to a cell, with the features as the authors' files have them."""
+    x, labels = public_table(options.data, experiment.name.lower())
+    if experiment is _COVERTYPE:  # The authors' copy is normalised, as Electricity is, apart from its day.
+        x = (x - x.min(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-12)
+    clients = np.resize(CLIENTS, len(labels))
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         stream = Stream.from_arrays(x, labels, client=clients, step=_ROWS_PER_STEP, warm_up=1, scale=False)
     # In the paper, the model has an output for every class from the start.
@@ -230,8 +222,6 @@ def _findings(experiment: Experiment, outcomes: Outcomes, _: StudyOptions) -> It
     starts = np.arange(0, manifest.stream.steps, experiment.period)
     by_period = AlarmRate(np.add.reduceat(by_step.clients, starts, axis=1), np.add.reduceat(by_step.server, starts))
     counts = np.vstack(by_period)
-    if counts.shape != experiment.published.shape:
-        raise InputError(f"{experiment.file} has {manifest.stream.rows:,} rows, so it is not the whole data set.")
     table, rows = _beside_published(experiment, manifest.stream.steps, counts)
     overall = outcome.by_seed["accuracy"].to_numpy().mean()
     accuracy_by_step = curve(outcome.tables["scores"])[1]
