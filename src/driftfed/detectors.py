@@ -41,12 +41,13 @@ Errors = NDArray[Any]  # for each sample, whether its class is got wrong, or the
 
 @dataclass(frozen=True)
 class Detector:
-    """A class of detector with its settings, and the share of each cell's errors that the server is sent."""
+    """A class of detector with its settings, and the share and order of the errors that the server is sent."""
 
     spec: str
     kind: type
     settings: dict[str, Any]
     server_share: float = 1.0
+    server_by_client: bool = False
 
 
 def _spec_of(instance: Any) -> str:
@@ -92,15 +93,18 @@ def _checked(spec: str, kind: Any) -> Detector:
     share = settings.pop("server_share", 1.0)
     if not isinstance(share, int | float) or not 0 < share <= 1:
         raise InputError(f"A detector's server_share must be above 0 and at most 1, not {share!r}.")
+    by_client = settings.pop("server_by_client", False)
+    if not isinstance(by_client, bool):
+        raise InputError(f"A detector's server_by_client must be true or false, not {by_client!r}.")
     if not inspect.isclass(kind) or not hasattr(kind, "update"):
         raise InputError(f"{name} is not a detector: a class with update(error) and drift_detected.")
     usual = inspect.signature(kind).parameters
     for key, value in settings.items():
         if key not in usual:
-            raise unknown(f"{name} setting", key, [*usual, "server_share"])
+            raise unknown(f"{name} setting", key, [*usual, "server_share", "server_by_client"])
         if isinstance(usual[key].default, int | float) and not (isinstance(value, int | float) and 0 <= value < np.inf):
             raise InputError(f"The {name} setting {key!r} must be a number of 0 or more, not {value!r}.")
-    detector = Detector(spec, kind, ({"seed": 0} if "seed" in usual else {}) | settings, share)
+    detector = Detector(spec, kind, ({"seed": 0} if "seed" in usual else {}) | settings, share, by_client)
     Monitor(detector).feed(np.arange(40) % 3 == 0)  # refuse bad settings now
     return detector
 
@@ -201,12 +205,17 @@ def feed_from(detector: Detector, history: Errors, errors: Errors) -> tuple[list
     return alarms, history
 
 
-def server_order(sizes: Ints, share: float, rng: np.random.Generator) -> Ints:
+def server_order(sizes: Ints, share: float, rng: np.random.Generator, by_client: bool = False) -> Ints:
     """Return the samples that reach the server, in order. Each cell's are spread evenly over the step.
+
+    With ``by_client``, a random sample of one cell follows that of another, and each has at least one member.
 
     >>> server_order(np.array([2, 4]), 1.0, np.random.default_rng(0))
     array([2, 0, 3, 4, 1, 5])
     """
+    if by_client:
+        cells = np.split(np.arange(sizes.sum()), np.cumsum(sizes)[:-1])
+        return np.concatenate([rng.permutation(cell)[: max(round(share * len(cell)), 1)] for cell in cells])
     times = (rows_of(np.zeros_like(sizes), sizes) + 0.5) / np.repeat(sizes, sizes)
     order = np.argsort(times, kind="stable")
     return order if share == 1 else order[rng.random(len(order)) < share]

@@ -25,7 +25,8 @@ class Monitors:
         errors_by_name: dict[str | None, Errors] = {}
         errors_by_name.update(zip(step.clients, np.split(errors, bounds_of(step.sizes)[1:-1]), strict=True))
         rng = generator(self._seed, "server", step.index)
-        errors_by_name[SERVER] = errors[server_order(step.sizes, self._detector.server_share, rng)]
+        order = server_order(step.sizes, self._detector.server_share, rng, self._detector.server_by_client)
+        errors_by_name[SERVER] = errors[order]
         alarms: list[str | None] = []
         for name, seen in errors_by_name.items():
             if name not in self._monitors:

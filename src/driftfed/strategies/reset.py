@@ -77,5 +77,6 @@ class Reset(Strategy):
         """Return each new sample's error, in the order in which the server hears of them."""
         scores = federation.evaluate(state.pool, federation.new_cells, errors=True)
         assert scores.errors is not None
-        order = server_order(scores.samples, self._found_detector.server_share, federation.rng("server"))
+        detector = self._found_detector
+        order = server_order(scores.samples, detector.server_share, federation.rng("server"), detector.server_by_client)
         return scores.errors[0, order]
