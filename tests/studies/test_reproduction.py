@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import QUICK, flip
 
@@ -70,5 +71,7 @@ def test_a_folder_of_other_files_is_refused(cli, small):
 
 def test_the_impact_study_on_electricity(cli, data):
     answer = cli("reproduce impact --quick --only electricity --json --data", data).json
-    assert sum(row["published"] is not None for row in answer["rows"]) == 55
+    counts = np.array([(row["measured"], row["published"]) for row in answer["rows"] if row["published"] is not None])
+    assert len(counts) == 55
+    assert 0.5 < counts[:, 0].sum() / counts[:, 1].sum() < 1.5
     assert answer["claims"][0]["holds"]
