@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import QUICK, flip
 
@@ -54,10 +55,8 @@ def test_a_study_goes_on_where_it_stopped_and_reports_what_does_not_hold(cli, sm
 
 
 def test_missing_data_is_named_and_skipped_unless_it_was_asked_for(cli, small):
-    assert (
-        "save lost (gzipped or not) in here/mnist"
-        in cli("reproduce small --quick --data here --json").json["skipped"][0]
-    )
+    (note,) = cli("reproduce small --quick --data here --json").json["skipped"]
+    assert "MNIST is needed, but there is no folder here." in note
     refusal = cli("reproduce small --only b --data here")
     assert refusal.status == 2
     assert "here/mnist" in refusal.err
@@ -72,5 +71,7 @@ def test_a_folder_of_other_files_is_refused(cli, small):
 
 def test_the_impact_study_on_electricity(cli, data):
     answer = cli("reproduce impact --quick --only electricity --json --data", data).json
-    assert sum(row["published"] is not None for row in answer["rows"]) == 55
+    counts = np.array([(row["measured"], row["published"]) for row in answer["rows"] if row["published"] is not None])
+    assert len(counts) == 55
+    assert 0.5 < counts[:, 0].sum() / counts[:, 1].sum() < 1.5
     assert answer["claims"][0]["holds"]

@@ -11,8 +11,8 @@ from driftfed.scenarios.dataset import Dataset
 from driftfed.scenarios.recipe import ScenarioRecipe
 from driftfed.scenarios.schedule import Schedule
 from driftfed.streams.arranged import ArrangedStream, Chosen
-from driftfed.streams.images.binary import idx_images
-from driftfed.streams.public import Folder, public_file
+from driftfed.streams.images.public_sets import mnist_training_images
+from driftfed.streams.public import Folder
 from driftfed.streams.stream import as_stream
 
 TRAINING = {
@@ -83,7 +83,7 @@ def mnist(concept_count: int, data: Folder) -> ScenarioRecipe:
 
 def swapped_digits(concept_count: int, data: Folder) -> list[Dataset]:
     """Return MNIST as it is, and then with the labels 1 and 2, 3 and 4, or 5 and 6 swapped."""
-    images = idx_images("mnist", [public_file(data, "mnist/train-images-idx3-ubyte")])
+    images = mnist_training_images(data)
     one_cell = Chosen("all", np.arange(images.train))
     stream = as_stream(ArrangedStream(images.source, [[one_cell]]))
     return [Dataset(stream, swap=swap) for swap in _MNIST_SWAPS[:concept_count]]
