@@ -85,9 +85,8 @@ def main() -> None:
     )
     parser.add_argument("--nannyml")
     options = parser.parse_args()
-    rows = [summary(name, CASES[name](options.data), options.nannyml) for name in options.tables]
-    with pl.Config(tbl_rows=-1, tbl_formatting="MARKDOWN", float_precision=2):
-        print(pl.DataFrame(rows))
+    for name in options.tables:
+        print(summary(name, CASES[name](options.data), options.nannyml), flush=True)
 
 
 if __name__ == "__main__":

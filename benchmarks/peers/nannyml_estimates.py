@@ -13,6 +13,7 @@ NOT_FEATURES = ("key", "label", "prediction", "score", "date", "start")
 def main(folder: Path, is_number: bool) -> None:
     nannyml.disable_usage_logging()  # Otherwise it reports each call to its makers.
     warnings.simplefilter("ignore")
+    pd.set_option("future.infer_string", False)  # NannyML cannot read Arrow's strings.
     reference = pd.read_parquet(folder / "reference.parquet")
     later = pd.read_parquet(folder / "later.parquet")
     common = {"y_pred": "prediction", "y_true": "label", "chunk_number": 1}
