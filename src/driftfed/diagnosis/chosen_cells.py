@@ -18,7 +18,7 @@ _MOST_CLIENTS = 40
 _WIDEST_SPACING = 6  # Cells are taken up to this far apart, since neighbouring ones may be dependent.
 _LEAST_CELLS = 4  # of a side, so that each fold gets two whole ones
 _MARGIN_FRACTION = (
-    5  # The ends of a slow change are not placed exactly, so a fifth of its length is left out beside it.
+    3  # The ends of a slow change are not placed exactly, so a third of its length is left out beside it.
 )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftfed._support.arrays import Floats
 from driftfed.diagnosis.numerics import evenly_spaced
-from driftfed.diagnosis.series import CLEAR_MOVE, STILL_SIGNIFICANT, TermSeries, Windows
+from driftfed.diagnosis.series import CLEAR_MOVE, LONG_SEGMENT, STILL_SIGNIFICANT, TermSeries, Windows
 from driftfed.diagnosis.timing import (
     CLEARLY_BETTER_FIT,
     SeriesWindows,
@@ -73,9 +73,9 @@ class ClientTimeline(NamedTuple):
 
 def _doubt(windows: Windows, cells: int) -> float:
     """Return how much more evidence a transition needs. Dependent rows have bursts that look like a brief concept."""
-    is_brief = min(windows.before.length, windows.after.length) <= _BRIEF_CELLS
+    shorter = min(windows.before.length, windows.after.length)
     is_at_end = min(windows.stop, cells - windows.resume) <= _BRIEF_CELLS  # No return can bear it out.
-    return float(_BRIEF_DOUBT ** (is_brief + is_at_end))
+    return float(_BRIEF_DOUBT ** ((shorter <= _BRIEF_CELLS) + (is_at_end or shorter <= LONG_SEGMENT)))
 
 
 def overlap(first: Transition, second: Transition) -> bool:
