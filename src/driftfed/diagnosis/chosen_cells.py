@@ -17,9 +17,8 @@ _MOST_ROWS = 4000  # on one side, which bounds the cost of judging a change
 _MOST_CLIENTS = 40
 _WIDEST_SPACING = 6  # Cells are taken up to this far apart, since neighbouring ones may be dependent.
 _LEAST_CELLS = 4  # of a side, so that each fold gets two whole ones
-_MARGIN_FRACTION = (
-    3  # The ends of a slow change are not placed exactly, so a third of its length is left out beside it.
-)
+# The ends of a slow change are not placed exactly, so a third of its length is left out beside it.
+_MARGIN_FRACTION = 3
 
 
 def choose_cells(

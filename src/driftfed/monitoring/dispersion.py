@@ -9,9 +9,8 @@ from driftfed._support.arrays import Flags, Floats
 _KEPT = 0.5 ** (1 / 48)  # of each earlier cell's weight, with each new one
 _PRIOR_CELLS = 2.0
 _FIRST_CELLS = 3  # count in full
-_LARGEST = (
-    16.0  # times the variance so far. A later cell counts for no more, so that one change does not hide the next.
-)
+# This is times the variance so far. A later cell counts for no more, so that one change does not hide the next.
+_LARGEST = 16.0
 
 
 class Dispersion(NamedTuple):
