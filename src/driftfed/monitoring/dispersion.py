@@ -9,7 +9,7 @@ from driftfed._support.arrays import Flags, Floats
 _KEPT = 0.5 ** (1 / 48)  # of each earlier cell's weight, with each new one
 _PRIOR_CELLS = 2.0
 _FIRST_CELLS = 3  # count in full
-# This is times the variance so far. A later cell counts for no more, so that one change does not hide the next.
+# A later cell counts for at most so many times the variance so far, so that one change does not hide the next.
 _LARGEST = 16.0
 
 

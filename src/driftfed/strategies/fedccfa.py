@@ -44,13 +44,15 @@ class FedCCFA(Strategy):
     clients'. Those that are linked by short distances average that row of their own heads.
 
     In our reading the probe starts from 0 and draws from all of a client's samples, and the head and the body train
-    with the run's settings. A client with under five samples of a class joins the group of the nearest row, or with
+    with the run's optimiser. A client with under five samples of a class joins the group of the nearest row, or with
     none the largest. The paper's term that pulls hidden features toward their class's mean is left out.
 
     Parameters
     ----------
     threshold
         The distance up to which two clients are linked.
+    head_rate
+        The head's learning rate as a multiple of the body's, which is the run's. The default is the paper's.
     window
         How many of the newest steps it trains on.
 
@@ -70,6 +72,7 @@ class FedCCFA(Strategy):
     needs_by_client = frozenset({"summaries", "weights", "models"})
 
     threshold: Positive = 0.1
+    head_rate: Positive = 10.0
     window: Count | None = 1
 
     def step(self, state: State, federation: Federation) -> State:
@@ -109,18 +112,22 @@ class FedCCFA(Strategy):
         if not clients:
             return shared
 
-        def trained(part: str, starts: Floats, frozen: tuple[str, ...]) -> Floats:
+        def trained(part: str, starts: Floats, frozen: tuple[str, ...], rate: float) -> Floats:
+            settings = {"lr": rate * federation.training.lr}
             jobs = [
-                Job(f"{part} {names[client]}", start, cells_of[client], everyone=True, frozen=frozen)
+                Job(f"{part} {names[client]}", start, cells_of[client], settings=settings, everyone=True, frozen=frozen)
                 for client, start in zip(clients, starts, strict=True)
             ]
             return np.array(list(federation.train(jobs, rounds=1).values()))
 
         own = trained(
-            "head", np.array([_with_head(shared, places, heads[client]) for client in clients]), federation.body
+            "head",
+            np.array([_with_head(shared, places, heads[client]) for client in clients]),
+            federation.body,
+            self.head_rate,
         )
         if federation.body:
-            own = trained("body", own, federation.head)
+            own = trained("body", own, federation.head, 1)
         heads[clients] = own[:, places]
         for label in range(federation.classes):
             members = _linked(probes.weights[:, places[label]], counts[clients, label], self.threshold)

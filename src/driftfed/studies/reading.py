@@ -105,6 +105,7 @@ def curve_panels(
     for axes, (heading, curves) in zip(grid.flat, panels.items(), strict=False):
         draw_curves(axes, curves, legend=not shares_legend)
         axes.set(title=heading, xlabel=axis)
+        axes.locator_params(axis="x", integer=axis == "step")
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:
