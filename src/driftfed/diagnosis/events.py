@@ -58,7 +58,7 @@ class DriftEvent(NamedTuple):
     @property
     def weight(self) -> float:
         """How much the event matters at one client. A large move of the labels does even if a model copes."""
-        return min(max(self.harm, _SEVERITY_WEIGHT * self.severity * (self.form != "virtual")), _LARGEST_WEIGHT)
+        return min(max(self.harm, _SEVERITY_WEIGHT * self.severity * (self.form == "prior")), _LARGEST_WEIGHT)
 
     @property
     def is_peak(self) -> bool:

@@ -55,7 +55,8 @@ def measure_features(changes: Sequence[DetectedChange], clients: int, steps: int
         features["predictability"] = max(1 - float(np.std(intervals) / np.mean(intervals)), 0.0)
     if len(by_client) > 1:
         features |= _features_across_clients(by_client, _gap_by_chance(changes, intervals, steps))
-    else:
+    # An unusual peak is two changes, and its time is the season's.
+    if len(by_client) < 2 or 3 * sum(change.is_peak for change in changes) > len(changes):
         features["synchronism"] = patterns.coherence
     # Repeated real changes also show as a cycle, but their own intervals and concepts say more.
     is_repeated_real_drift = bool(intervals) and all(change.form == "real" for change in changes)

@@ -21,7 +21,7 @@ _LEAST_RATIO = 1.5  # of a peak's height above the usual trough, to the median o
 _LEAST_DEVIATIONS = 6.0  # of one cell, by which it exceeds that median
 _LEAST_CELLS = 3
 _MEDIAN_CELLS = 3
-_LEAD = 4  # steps by which a known transition may precede the wave that it begins
+_MARGIN = 4  # steps on either side of a wave
 
 
 def add_unusual_peaks(
@@ -36,12 +36,14 @@ def add_unusual_peaks(
             continue  # Its level has changed, so its peaks cannot be compared.
         for first, stop in _unusual_waves(summaries[client], period):
             start, end = (Transition(step, step) for step in (first, stop))
-            known = [each for each in timeline.transitions if first - _LEAD <= each.last and each.step < stop]
-            if known or timeline.windows_for(start, whole):
-                starts.add((client, known[0] if known else start))
-                if not known:
-                    timeline.add(start)
-                if len(known) < 2 and not timeline.has_near(end) and timeline.windows_for(end, whole):
+            # Whatever else has been found within the wave is a part of it.
+            timeline.transitions[:] = [
+                each for each in timeline.transitions if each.last < first - _MARGIN or stop + _MARGIN < each.step
+            ]
+            if timeline.windows_for(start, whole):
+                starts.add((client, start))
+                timeline.add(start)
+                if timeline.windows_for(end, whole):
                     timeline.add(end)
     return starts
 
