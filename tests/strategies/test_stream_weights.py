@@ -73,3 +73,30 @@ def test_the_probe_measures_the_loss_and_gradient_that_the_closed_form_gives():
 
 def test_on_a_table_with_a_full_memory_uniform_weights_count_every_sample_once():
     assert states(flip(), StreamWeights("uniform"), **QUICK)[-1].notes["effective_samples"] == pytest.approx(12_000)
+
+
+def test_the_probe_averages_the_squared_gradients_on_batches_that_a_small_training_batch_does_not_shrink():
+    # With no inputs and one class, only the biases move, by the probability of the other class.
+    steps = [{"a": (np.zeros((20, 1)), [1] * 20), "b": (np.zeros((20, 1)), [0, 1] * 10)}] * 2
+
+    def look(federation):
+        return bound.probe(np.zeros_like(federation.initial_weights()), 3, federation)
+
+    found = probe(unscaled(steps), look, model="linear", lr=2, batch=1)[0]
+    margin = 0.0
+    norms = []
+    for _ in range(3):
+        error = 1 / (1 + np.exp(margin))
+        norms.append(np.sqrt(2) * error)
+        margin += 2 * 2 * error
+    assert found["gradient"] == pytest.approx(np.sqrt(np.mean(np.square(norms))), rel=1e-4)
+    assert found["distance"] == pytest.approx(2 * sum(norms), rel=1e-4)
+
+
+def test_a_client_that_holds_less_than_a_batch_uses_each_sample_once():
+    # Each cell has both classes equally often, so only drawing with replacement could part the biases for good.
+    cell = np.zeros((2, 1)), [0, 1]
+    steps = [{"historical": cell}] + [{"fresh": cell}] * 2
+    settings = {"model": "linear", "optimizer": "sgd", "lr": 1, "weight_decay": 0, "local_steps": 1, "rounds": 20}
+    weights = states(unscaled(steps), StreamWeights("uniform"), memory_rule="newest", batch=3, **settings)[-1].pool[0]
+    assert weights[2] == pytest.approx(weights[3], abs=1e-5)

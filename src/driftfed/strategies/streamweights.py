@@ -57,7 +57,8 @@ class StreamWeights(Strategy):
     ratio
         The one constant of the bound. By default it is estimated on the first step's samples.
     probe_steps
-        The SGD steps that the estimate takes.
+        The SGD steps that the estimate takes, at the training rate and on batches of at least 32. The higher the
+        rate, the lower the estimate and the more the historical samples weigh.
 
     Examples
     --------
@@ -98,7 +99,7 @@ class StreamWeights(Strategy):
             ratio = bound.ratio_of(constants, federation.trainable.sum(), groups.sizes.sum(), groups.fresh.sum())
         group_weights = self._group_weights(groups.sizes, groups.fresh, ratio)
         cell_weights = (group_weights / groups.held)[groups.of_cell]
-        pool = federation.train([Job(0, state.pool[0], federation.cells, cell_weights=cell_weights)])
+        pool = federation.train([_weighted_job(state.pool[0], cell_weights, federation)])
 
         weighting = _Weighting(
             received=received,
@@ -145,6 +146,20 @@ class StreamWeights(Strategy):
         if share is None or fresh.all() or not fresh.any():
             return sizes / sizes.sum()
         return sizes * np.where(fresh, (1 - share) / sizes[fresh].sum(), share / sizes[~fresh].sum())
+
+
+def _weighted_job(weights: Floats, cell_weights: Floats, federation: Federation) -> Job:
+    """Return a job in which each cell's samples have these weights.
+
+    Weights on cells make a client draw a whole batch with replacement, which adds noise if it holds no more than a
+    batch. Where each client has one cell, weights on the clients do the same work without that.
+    """
+    cells = federation.cells
+    has_one_cell_each = len(np.unique(cells.client)) == len(cells)
+    if not has_one_cell_each or cells.samples.min() > federation.training.batch:
+        return Job(0, weights, cells, cell_weights=cell_weights)
+    client_weights = np.bincount(cells.client, cell_weights * cells.samples, len(federation.clients))
+    return Job(0, weights, cells[cell_weights > 0], client_weights=client_weights)
 
 
 def _is_fresh(cells: Cells, cells_received: Ints, step: int) -> Flags:

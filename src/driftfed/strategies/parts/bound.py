@@ -18,6 +18,7 @@ from driftfed.strategies.parts.personal import joined, own_keys
 
 _LOG_K_LIMIT = 40  # The root is sought between exp(-40) and exp(40).
 _LEAST_NOISE = 1e-12
+_LEAST_PROBE_BATCH = 32  # The noise of a smaller batch would inflate both the gradient and the distance.
 _ONE_SGD_UPDATE = {"optimizer": "sgd", "momentum": 0.0, "weight_decay": 0.0, "local_steps": 1}
 
 
@@ -25,7 +26,7 @@ class BoundConstants(TypedDict):
     """The constants of the bound, each the largest over the clients. Run folders store these keys."""
 
     loss: float  # the mean loss
-    gradient: float  # the norm of a gradient
+    gradient: float  # the root mean square of the gradients' norms
     distance: float  # how far the weights moved
 
 
@@ -64,28 +65,37 @@ def best_weights(sizes: Floats, fresh: Flags, ratio: float) -> Floats:
 
 
 def probe(weights: Floats, steps: int, federation: Federation) -> BoundConstants | None:
-    """Estimate the constants by so many SGD updates at each client. Return None if no client makes any."""
+    """Estimate the constants by so many SGD updates at each client. Return None if no client makes any.
+
+    The gradient stands in the bound for its noise, which is a second moment, so a client's squared norms are averaged.
+    Their maximum would measure the one update that overshoots most, and would grow with the number of updates.
+    """
     loss = _largest_loss(weights, federation)
     keys = own_keys(federation)
     cells_of = federation.cells.grouped(federation.cells.client)
     clients = list(cells_of)
     models = np.tile(weights, (len(clients), 1))
-    gradients = []
+    settings = _ONE_SGD_UPDATE | {"batch": max(federation.training.batch, _LEAST_PROBE_BATCH)}
+    squared_norms = np.zeros(len(clients))
+    updates = np.zeros(len(clients), np.int64)
     for _ in range(steps):
         jobs = [
-            Job(keys[client], model, cells_of[client], settings=_ONE_SGD_UPDATE, everyone=True)
+            Job(keys[client], model, cells_of[client], settings=settings, everyone=True)
             for client, model in zip(clients, models, strict=True)
         ]
         trained = joined(federation.train_locally(jobs).values())
         if trained is None:
             break
         answered = np.isin(clients, trained.clients)
-        gradients.append(_largest_norm(trained.weights - models[answered], federation) / federation.training.lr)
+        gradient_norms = _norms(trained.weights - models[answered], federation) / federation.training.lr
+        squared_norms[answered] += gradient_norms**2
+        updates[answered] += 1
         models[answered] = trained.weights
-    if not gradients:
+    if not updates.any():
         return None
-    distance = _largest_norm(models - weights, federation)
-    return BoundConstants(loss=loss, gradient=float(np.max(gradients)), distance=float(distance))
+    gradient = np.sqrt(squared_norms / np.maximum(updates, 1)).max()
+    distance = _norms(models - weights, federation).max()
+    return BoundConstants(loss=loss, gradient=float(gradient), distance=float(distance))
 
 
 def _largest_loss(weights: Floats, federation: Federation) -> float:
@@ -97,9 +107,9 @@ def _largest_loss(weights: Floats, federation: Federation) -> float:
     return float((losses / np.maximum(samples, 1)).max())
 
 
-def _largest_norm(changes: Floats, federation: Federation) -> np.float32:
-    """Return the largest norm of any row, over the weights that gradients move."""
-    return np.linalg.norm(changes[:, federation.trainable], axis=1).max()
+def _norms(changes: Floats, federation: Federation) -> Floats:
+    """Return the norm of each row, over the weights that gradients move."""
+    return np.linalg.norm(changes[:, federation.trainable], axis=1)
 
 
 def ratio_of(constants: BoundConstants, parameters: int, samples: float, fresh_clients: int) -> float:
