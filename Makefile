@@ -9,9 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/core
 	$(BIN)/driftfed demo
 
+# Several tests mostly wait for real servers, so a third worker keeps two cores busy.
 test:
 	$(MAKE) --no-print-directory --jobs 2 lint browser compiled
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .
