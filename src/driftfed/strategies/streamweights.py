@@ -158,7 +158,8 @@ def _weighted_job(weights: Floats, cell_weights: Floats, federation: Federation)
     has_one_cell_each = len(np.unique(cells.client)) == len(cells)
     if not has_one_cell_each or cells.samples.min() > federation.training.batch:
         return Job(0, weights, cells, cell_weights=cell_weights)
-    client_weights = np.bincount(cells.client, cell_weights * cells.samples, len(federation.clients))
+    client_weights = np.zeros(len(federation.clients))
+    client_weights[cells.client] = cell_weights * cells.samples
     return Job(0, weights, cells[cell_weights > 0], client_weights=client_weights)
 
 

@@ -13,7 +13,7 @@ _PAPER_CNN = CNN(kernel=5, dense=2048)
 _PAPER_RATES = tuple(round(10 ** (power / 2), 5) for power in range(-7, -1))
 
 
-class Design(NamedTuple):
+class PartDesign(NamedTuple):
     """A design is a data set, a model, and the comparisons that are made with them."""
 
     data: str
@@ -27,17 +27,17 @@ class Design(NamedTuple):
     noisy_rates: tuple[float, ...] = ()  # Only Fresh and Uniform, whose gradients are the noisiest, also try these.
 
 
-def design_of(part: str, options: StudyOptions) -> Design:
+def design_of(part: str, options: StudyOptions) -> PartDesign:
     """Return the design of one of the `PARTS`, at the size that was asked for."""
     data = part.removesuffix("-frozen")
     if part == "synthetic":
         rates = options.size((0.1,), (0.03, 0.1, 0.3, 1.0), _PAPER_RATES)
-        return Design(data, Linear(), options.count_seeds(2, 10, 3), rates)
+        return PartDesign(data, Linear(), options.count_seeds(2, 10, 3), rates)
     if options.full and part != "cifar10-frozen":
-        return Design(data, _PAPER_CNN, options.count_seeds(3, 3), _PAPER_RATES)
+        return PartDesign(data, _PAPER_CNN, options.count_seeds(3, 3), _PAPER_RATES)
     seeds = options.count_seeds(2, 4)
     if part == "cifar10":
         noisy_rates = options.size((), (0.05,))
-        return Design(data, CNN(kernel=5), seeds, (0.1,), (0.2,), batch=8, has_sweep=False, noisy_rates=noisy_rates)
+        return PartDesign(data, CNN(kernel=5), seeds, (0.1,), (0.2,), batch=8, has_sweep=False, noisy_rates=noisy_rates)
     shares = (0.2,) if part == "cifar10-frozen" else SHARES
-    return Design(data, Linear(), seeds, options.size((0.1,), (0.03, 0.1, 0.3)), shares, is_frozen=True)
+    return PartDesign(data, Linear(), seeds, options.size((0.1,), (0.03, 0.1, 0.3)), shares, is_frozen=True)

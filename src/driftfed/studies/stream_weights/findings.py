@@ -14,7 +14,7 @@ from driftfed.store.outcome import Outcome
 from driftfed.strategies.parts.bound import best_weights
 from driftfed.studies.cifar import ABOUT_FEATURES
 from driftfed.studies.reading import accuracy, beside, exceeds, first_of, interval, labels_of, last_notes
-from driftfed.studies.stream_weights.designs import Design, design_of
+from driftfed.studies.stream_weights.designs import PartDesign, design_of
 from driftfed.studies.stream_weights.plans import (
     AT_PUBLISHED_RATIO,
     CIFAR_CLIENTS,
@@ -122,7 +122,7 @@ def _check_solver(name: str) -> tuple[list[Measurement], Claim]:
     return rows, Claim(text, max(misses) <= 0.01, ", ".join(map(beside, rows)))
 
 
-def _beside_published(name: str, design: Design, measures: Measures) -> tuple[TextTable, list[Measurement]]:
+def _beside_published(name: str, design: PartDesign, measures: Measures) -> tuple[TextTable, list[Measurement]]:
     """Return a table of ``measured (published)``, and the accuracies in it."""
     rows = []
     cells = []

@@ -16,7 +16,7 @@ from driftfed.strategies import StreamWeights
 from driftfed.streams.arranged import ArrangedStream, Arrangement, Chosen, Source
 from driftfed.streams.partitions import deal, find_partition
 from driftfed.studies.cifar import feature_source, read_set
-from driftfed.studies.stream_weights.designs import Design, design_of
+from driftfed.studies.stream_weights.designs import PartDesign, design_of
 from driftfed.studies.stream_weights.published import PUBLISHED
 from driftfed.studies.study import Settings, StudyOptions
 
@@ -118,7 +118,7 @@ def _cifar_cells(source: Source, training: Ints, held_out: Ints, share: float, s
     return arrange(deal_out(historical), deal_out(fresh), steps, held_out, min(steps, _SCORED_STEPS))
 
 
-def _cifar_streams(design: Design, options: StudyOptions) -> list[_WeightedStream]:
+def _cifar_streams(design: PartDesign, options: StudyOptions) -> list[_WeightedStream]:
     """Return a stream for each of the design's shares."""
     images = read_set(design.data, options)
     source = feature_source(images, options) if design.is_frozen else images.source
@@ -131,7 +131,7 @@ def _cifar_streams(design: Design, options: StudyOptions) -> list[_WeightedStrea
     ]
 
 
-def _weightings(design: Design, share: float, horizon: int) -> dict[str, StreamWeights]:
+def _weightings(design: PartDesign, share: float, horizon: int) -> dict[str, StreamWeights]:
     """Return the rivals, the optimised weights, and any points of the sweep that are none of those."""
     kinds: Any = (*RIVALS, "optimised")
     strategies = {kind: StreamWeights(kind, horizon=horizon) for kind in kinds}
