@@ -22,7 +22,7 @@ lint: .venv/dev
 
 # Numba compiles the trainers once, beside the linters. Otherwise each of pytest's workers would do so.
 compiled: .venv/dev
-	$(BIN)/python -c 'import driftfed; driftfed.compare("sine-2", "auto", model="mixed", seeds=1, rounds=1)'
+	$(BIN)/python -c 'import driftfed; [driftfed.compare(name, "auto", model="mixed", seeds=1, rounds=1) for name in ("sine-2", "plane-sudden")]'
 
 # The report is tested in Chromium, and its figures with fonts for many scripts. Without them those tests are skipped.
 browser:

@@ -9,6 +9,11 @@ from interface import describe
 from driftfed.api.experiment import read_experiment
 
 RELEASES = sorted(Path(__file__).with_name("stored").glob("interface-*.json"))
+# Flash's released rate was too low for a fair baseline. Each call still works, and a stored run keeps its own rate.
+CORRECTED_DEFAULTS = (
+    "/names/driftfed.strategies.Flash/parameters/server_lr was",
+    "/output/strategies/flash/server_lr was",
+)
 
 
 def missing_from(current, released, path=""):
@@ -39,7 +44,7 @@ def current():
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_the_interface_includes_that_of_each_release(current, release):
     released = json.loads(release.read_text())
-    assert list(missing_from(current, released)) == []
+    assert [entry for entry in missing_from(current, released) if not entry.startswith(CORRECTED_DEFAULTS)] == []
     assert list(newly_required(current["names"], released["names"])) == []
 
 

@@ -37,9 +37,10 @@ def on_loopback(folder, what, *arguments):
 
 
 # Flower starts a process at each node for each exchange, which takes seconds. Each kind of column adds exchanges.
+@LONG
 @pytest.mark.parametrize(
     ("strategies", "nodes", "months", "dropped"),
-    [(["fedavg"], 2, 2, ["shift"]), pytest.param(["auto", "feddrift"], 3, 8, [], marks=LONG)],
+    [(["fedavg"], 2, 2, ["shift"]), (["auto", "feddrift"], 3, 8, [])],
     ids=["short", "long"],
 )
 def test_nodes_with_tls_match_the_simulator(tmp_path, strategies, nodes, months, dropped):

@@ -70,7 +70,7 @@ def test_the_server_optimisers_follow_their_formulas(flash):
             m, old, v = 0.9 * m + 0.1 * u, v, 0.99 * v + 0.01 * u**2
             b = old / (np.abs(u**2 - v) + old + 1e-30)
             d = flash * (b * d + (1 - b) * (u**2 - v))
-            w = w + 0.01 * m / (np.sqrt(v) - d + 0.001)
+            w = w + (0.03 if flash else 0.01) * m / (np.sqrt(v) - d + 0.001)
         return w
 
     settings = QUICK | {"rounds": 5, "lr": 0.005}

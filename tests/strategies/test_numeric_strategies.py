@@ -26,13 +26,13 @@ def partial_drift(noise=0.3):
     return Scenario([Plane(0, noise=noise), Plane(120, noise=noise)], Schedule(4, 13, changes), samples=300)
 
 
-def test_every_strategy_but_kue_learns_a_number():
+def test_every_strategy_that_needs_no_classes_learns_a_number():
     steady = Scenario([Plane()], Schedule(3, 5))
     names = [*ONE_NAME_FOR_EACH_CLASS, "aue-pc"]
     results = compare(steady, names, seeds=1, workers=1, rounds=20, lr=0.02)
     last = results.scores.filter(step=4).select("strategy", "absolute_error", "samples").group_by("strategy").sum()
     errors = dict(zip(last["strategy"], last["absolute_error"] / last["samples"], strict=True))
-    assert len(errors) == len(CLASSES_BY_ID)
+    assert len(errors) == 1 + sum(not kind.needs_classes for kind in CLASSES_BY_ID.values())
     assert {name: error for name, error in errors.items() if error > 0.6} == {}  # a constant has 0.83
 
 
