@@ -46,12 +46,15 @@ def updated():
 
 
 @on_loopback
-def test_a_night_and_a_prediction_with_the_server_off(tmp_path):
+def test_a_night_a_diagnosis_and_a_prediction_with_the_server_off(tmp_path):
     server, _ = start_all(NAMES[:2], "--strategy fedavg --model glm")
     server.wait_for_log("is listening")
     answer = updated()
     assert (answer["night"], answer["rows"]["new"], answer["left_out"]) == (1, 96, {})
     assert answer["results"][0]["accuracy"] > 0.8
+    diagnosis = json.loads(driftfed("server diagnose hub --json").stdout)
+    assert (diagnosis["changes"], diagnosis["too_thin"], diagnosis["left_out"]) == ([], [], {})
+    assert Path("hub/diagnosis/report.html").exists()
     assert server.stop() == 0
     assert driftfed("predict east east.csv --out predicted.csv").returncode == 0
     assert pl.read_csv("predicted.csv").height == 48
