@@ -56,13 +56,17 @@ def seasons(data: Path) -> Stream:
 
 def all_streams(data: Path) -> dict[str, Callable[[], Stream]]:
     """Return a function that builds each stream, so that only those that are used are read."""
+    tables = ("rain", "electricity", "beijing", "covertype", "flu", "crashes", "bikes")
     levels = {"recurrence": 1, "frequency": 0.1, "predictability": 0.2, "direction": 0, "correlation": 0.5}
     return {
-        **{name: partial(TABLES[name].stream, data) for name in ("rain", "electricity", "beijing", "covertype")},
+        **{name: partial(TABLES[name].stream, data) for name in tables},
         "stationary": stationary,
         "bursts": bursts,
         **{feature: partial(beyond.scenario, feature, level) for feature, level in levels.items()},
         **{name: partial(Scenario.named, name, data) for name in ("sine-2", "circle-2", "sea-2", "sea-4")},
         **{f"impact-{number}": partial(impact, number) for number in range(1, 16)},
-        **{name: partial(Scenario.named, name, data) for name in ("mnist-2", "mnist-4")},
+        **{
+            name: partial(Scenario.named, name, data)
+            for name in ("mnist-2", "mnist-4", "swap-sudden", "swap-recurring")
+        },
     }
