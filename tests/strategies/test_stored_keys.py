@@ -50,7 +50,7 @@ def run_with_damage(strategy, damage):
 @pytest.mark.parametrize("kind", NOTES)
 def test_the_notes_have_the_keys_of_format_1(kind):
     notes = states(STREAM, kind(), **QUICK)[-1].notes
-    assert list(notes) == NOTES[kind]
+    assert [key for key in notes if key != "revision"] == NOTES[kind]  # A state may lack this later key of auto's.
     if kind is Auto:
         assert {section: list(notes[section]) for section in AUTO_SECTIONS} == AUTO_SECTIONS
 

@@ -22,6 +22,11 @@ from driftfed.tasks.regression.comparisons import ERROR_THRESHOLDS
 _CONCEPTS_KEY = "concepts"
 _ALARMS_KEY = "alarms"
 _STACKING_KEY = "stacking"
+_REVISION_KEY = "revision"
+
+# A run keeps the revision of the training rules with which it began, so that an upgrade changes no update's result.
+# The second adds the proximal term, the shared body, and full training for a decayed model that leads.
+_REVISION = 2
 
 
 @dataclass
@@ -67,6 +72,7 @@ class Learner:
         alarms = AlarmState.initial(clients, SLOTS, federation.classes or len(ERROR_THRESHOLDS))
         stacking = StackingState.initial(clients)
         self.budget = RoundBudget.initial()
+        self.revision: int = _REVISION if is_first_step else state.notes.get(_REVISION_KEY, 1)
         if is_first_step:
             concepts.begin_step()
             ownership = Ownership.initial(federation, concepts.client_slot)
@@ -108,7 +114,7 @@ class Learner:
             _ALARMS_KEY: to_notes(self.alarms.state),
             _STACKING_KEY: to_notes(self.stacking.state),
         }
-        return State(self.pool, self._assignment(), notes | to_notes(self.budget))
+        return State(self.pool, self._assignment(), notes | to_notes(self.budget) | {_REVISION_KEY: self.revision})
 
     def _assignment(self) -> Assignment:
         """Return each client's mixture, with the number of its concept as its group."""

@@ -12,10 +12,13 @@ from driftfed.federation.assignment import Key
 from driftfed.strategies.auto.concepts import ConceptPool
 from driftfed.strategies.auto.experts import DECAYED_KEY, SHARED_KEY, Expert
 from driftfed.strategies.auto.learner import Learner
+from driftfed.strategies.auto.shared_body import SharedBody, shares_body
 
 # Extra local steps, as multiples of the usual number.
 NEW_CONCEPT_FACTORS = (4, 2)  # for a concept's latest model, at each of its first steps
 DRIFTING_FACTOR = 2  # for its recent model, while the stream is drifting
+
+SMALL_CELL_PROXIMAL = 0.05
 
 _UNNEEDED_SHARE = 1 / 5  # of the rounds, for an expert that the mixtures do not need
 _WARM_UP_STEPS = 6  # in which the decayed model trains in full, since one that lags cannot show its worth
@@ -37,10 +40,17 @@ def train(learner: Learner, most_rounds: int) -> None:
     """Train the experts for at most so many rounds, and then update those that are derived from others."""
     is_drifting = learner.stacking.is_drifting()
     rounds = learner.budget.spend(_shares_of_rounds(learner, is_drifting) * most_rounds)
-    jobs = [*_concept_jobs(learner, is_drifting), *_global_jobs(learner), *_personal_jobs(learner)]
-    learner.pool.update(_run(jobs, rounds, learner.federation))
-
     concepts = learner.concepts
+    federation = learner.federation
+    federated = [*_concept_jobs(learner, is_drifting), *_global_jobs(learner)]
+    if learner.revision > 1:
+        federated = _with_proximal_term(federated, federation)
+    jobs = [*federated, *_personal_jobs(learner)]
+    if learner.revision > 1 and shares_body(concepts, federation):
+        learner.pool.update(_run_with_body(jobs, rounds, federation, SharedBody(concepts, federation)))
+    else:
+        learner.pool.update(_run(jobs, rounds, federation))
+
     if not _has_decayed_started(concepts):
         learner.pool[DECAYED_KEY] = concepts.weights(0, Expert.LATEST)
     for slot in concepts.active_slots():
@@ -54,7 +64,9 @@ def _shares_of_rounds(learner: Learner, is_drifting: bool) -> Floats:
     is_needed = learner.stacking.needed()
     if is_drifting:
         is_needed[[Expert.RECENT, Expert.DECAYED]] = True
-    if learner.concepts.state.earlier_steps < _WARM_UP_STEPS:
+    is_warming_up = learner.concepts.state.earlier_steps < _WARM_UP_STEPS
+    is_leading = learner.revision > 1 and learner.stacking.leads(Expert.DECAYED, Expert.AVERAGED)
+    if is_warming_up or is_leading:
         is_needed[Expert.DECAYED] = True
     shares = np.where(is_needed, 1, _UNNEEDED_SHARE)
     shares[learner.stacking.state.excluded] = 0
@@ -88,6 +100,14 @@ def _global_jobs(learner: Learner) -> Iterator[_ExpertJob]:
         yield _ExpertJob(Expert.SHARED, Job(SHARED_KEY, learner.pool[SHARED_KEY], federation.cells))
     if _has_decayed_started(learner.concepts):
         yield _ExpertJob(Expert.DECAYED, decayed_job(learner.pool[DECAYED_KEY], federation))
+
+
+def _with_proximal_term(jobs: list[_ExpertJob], federation: Federation) -> list[_ExpertJob]:
+    """Add FedProx's term if the mean cell is smaller than a batch, since local updates would overfit such cells."""
+    if federation.new_cells.samples.mean() >= federation.training.batch or federation.training.proximal:
+        return jobs
+    proximal = {"proximal": SMALL_CELL_PROXIMAL}
+    return [_ExpertJob(expert, replace(job, settings=job.settings | proximal)) for expert, job in jobs]
 
 
 def decayed_job(weights: Floats, federation: Federation) -> Job:
@@ -141,6 +161,17 @@ def _run(jobs: list[_ExpertJob], rounds: Ints, federation: Federation) -> dict[K
             running = [replace(job, weights=trained[job.key]) for job in running]
         trained |= federation.train(running, stop - done)
         done = stop
+    return trained
+
+
+def _run_with_body(jobs: list[_ExpertJob], rounds: Ints, federation: Federation, body: SharedBody) -> dict[Key, Floats]:
+    """Do as `_run` does, and average the concepts' bodies after every round."""
+    trained: dict[Key, Floats] = {}
+    for done in range(rounds[Expert.LATEST]):  # No expert has more rounds.
+        running = [job for expert, job in jobs if rounds[expert] > done]
+        running = [replace(job, weights=trained[job.key]) if done else body.first_round(job) for job in running]
+        trained |= federation.train(running, 1)
+        trained |= body.averaged(running, trained)
     return trained
 
 
