@@ -1,6 +1,7 @@
 """Small streams and federations for the tests."""
 
 import os
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,6 +93,17 @@ def site_table(rows=900, seed=0, sites=("north", "south", "west")):
 
 SITE_OPTIONS = {"label": "fault", "client": "site", "time": "date", "step": "1mo", "warm_up": 1}
 SITE_FLAGS = "--label fault --client site --time date --step 1mo --warm-up 1"
+
+
+@contextmanager
+def chunked(chunk_bytes=14_000):
+    """Have every file count as large, with small chunks and a sample that misses most rows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("driftfed.streams.readers.chunks.LARGE_BYTES", 0)
+        patch.setattr("driftfed.streams.readers.chunks.CHUNK_BYTES", chunk_bytes)
+        patch.setattr("driftfed.streams.readers.large_table._FIRST_ROWS", 20)
+        patch.setattr("driftfed.streams.readers.large_table._FIRST_ROWS_OF_FILE", 10)
+        yield
 
 
 def files_in(folder):

@@ -140,7 +140,7 @@ def test_a_long_file_is_read_in_chunks_and_loses_no_spelling(tmp_path, monkeypat
     )
     table.write_csv(tmp_path / "t.csv")
     whole = Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)
-    monkeypatch.setattr("driftfed.streams.readers.delimited._CHUNK_CHARACTERS", 700)
+    monkeypatch.setattr("driftfed.streams.readers.delimited._PART_CHARACTERS", 700)
     assert read_delimited("t", table.write_csv(), None, "fault").frame["count"].dtype == pl.Int32
     assert samples_of(Stream.from_table(tmp_path / "t.csv", **SITE_OPTIONS)) == samples_of(whole)
     assert set(whole.schema.clients) == {"007", "7", "8"}

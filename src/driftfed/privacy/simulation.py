@@ -19,8 +19,8 @@ from driftfed.privacy.training import PrivateTraining
 from driftfed.privacy.warm_up import SHARE_OF_HISTORY, WarmUpLength, private_warm_up
 from driftfed.store.manifest import Manifest
 from driftfed.store.outcome import Outcome
-from driftfed.streams.tables.build import labelled_in_order, parsed_rows
 from driftfed.streams.tables.first import FirstTable
+from driftfed.streams.tables.parsed import labelled_in_order, parsed_rows
 from driftfed.streams.tables.table_stream import TableStream
 
 
@@ -43,7 +43,7 @@ def simulate_privately(first: FirstTable, planned: Manifest, budget: Budget, kee
     for note in notes:
         warn(note)
     schema = schema.replace(warnings=(*schema.warnings, *notes))
-    stream = TableStream(schema, encoding.with_known_classes(rows))
+    stream = TableStream(schema, [encoding.with_known_classes(rows)])
 
     kinds = {spec.label: spec.kind for spec in planned.strategies}
     checkpoints = []

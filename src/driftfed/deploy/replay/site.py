@@ -34,10 +34,10 @@ from driftfed.strategies.catalogue import from_spec
 from driftfed.streams.schema import Schema
 from driftfed.streams.steps import Step
 from driftfed.streams.tables import fitting
-from driftfed.streams.tables.build import labelled_in_order, parsed_rows
 from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.deduplication import row_digests
 from driftfed.streams.tables.first import read_first
+from driftfed.streams.tables.parsed import labelled_in_order, parsed_rows
 from driftfed.streams.tables.table_stream import TableStream
 
 VERBS = ("name", "describe", "sizes", "digest", "fit", "count_classes", *FEDERATION_VERBS)
@@ -134,7 +134,7 @@ class _Site(SiteVerbs):
     @cached_property
     def _stream(self) -> TableStream:
         """The site's cells. Rows that were added to the file after the run's last step are left out."""
-        return TableStream(self._schema, self._rows.filter(pl.col("step") < self._schema.steps))
+        return TableStream(self._schema, [self._rows.filter(pl.col("step") < self._schema.steps)])
 
     @cached_property
     def run(self) -> Run:

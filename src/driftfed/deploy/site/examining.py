@@ -15,9 +15,9 @@ from driftfed.streams.forecasts.history import refuse_doubles
 from driftfed.streams.forecasts.reading import first_rows
 from driftfed.streams.parsing.zones import DAY, SECOND
 from driftfed.streams.readers.table import Table
-from driftfed.streams.tables.build import labelled_in_order, parsed_rows
 from driftfed.streams.tables.data_checks import leak_notes_of_rows
 from driftfed.streams.tables.first import FirstTable, read_first
+from driftfed.streams.tables.parsed import labelled_in_order, parsed_rows
 from driftfed.streams.tables.strays import find_strays
 from driftfed.streams.transforms.base import field_of
 

@@ -102,7 +102,7 @@ class TableRows(SiteRows):
 
     def stream(self, schema: Schema, open_step: int, kept_from: int | None) -> BaseStream:
         due = self._labelled.filter(pl.col("step") < schema.steps)
-        return TableStream(schema, due, self.kept(schema, open_step), self._state.corrections)
+        return TableStream(schema, [due], self.kept(schema, open_step), self._state.corrections)
 
     def kept(self, schema: Schema, open_step: int) -> AppendState:
         """Return the append state for a next night that goes on from this step."""

@@ -1,5 +1,6 @@
 """Reading a column as numbers or as names, however they are spelled."""
 
+import copy
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -52,6 +53,8 @@ class Values:
     ----------
     is_later
         Whether the table goes to `predict` or `update`, whose messages must not offer the options of a first run.
+    is_part
+        Whether these are only some of the table's rows, so that messages must give no counts.
     usual_mark, date_order
         The decimal mark and the order of dates in an earlier table. They settle what this one leaves open.
     time_zone, time_format
@@ -71,10 +74,19 @@ class Values:
         self.time_zone = time_zone
         self.time_format: str | None = None
         self.is_later = False
+        self.is_part = False
         self.usual_mark: str | None = None
         self.date_order: str | None = None
         self._missing = missing
         self._decimal = decimal
+
+    def of_part(self, table: Table) -> "Values":
+        """Return a reader of other rows of the same table, which keeps the decimal mark that this one's rows show."""
+        values = copy.copy(self)
+        values.table = table
+        values.is_part = True
+        values._table_mark = self._table_mark
+        return values
 
     @property
     def decimal_comma(self) -> bool:
@@ -247,13 +259,11 @@ class Values:
             advice += f", or {'' if len(words) <= _FEW_WORDS else 'pass '}--categorical {column!r} if it holds names"
         start = f"{self.table.where(rows[0])}: {column!r} is {text[rows[0]]!r}"
         if is_mostly_numbers:
-            raise InputError(
-                f"{start}, but the column is mostly numbers (all but {counted(len(rows), 'value')}). {advice}."
-            )
+            count = "" if self.is_part else f" (all but {counted(len(rows), 'value')})"
+            raise InputError(f"{start}, but the column is mostly numbers{count}. {advice}.")
         if (all_marks and is_measured) or not may_be_names:
-            raise InputError(
-                f"{start}, but the column is numbers with a mark in {counted(len(rows), 'row')}. {advice}."
-            )
+            count = "some rows" if self.is_part else counted(len(rows), "row")
+            raise InputError(f"{start}, but the column is numbers with a mark in {count}. {advice}.")
         if not self.is_later:
             self.table.notes.append(
                 f"{start}, so the column is read as names, though it may be numbers with a mark among them. {advice}."

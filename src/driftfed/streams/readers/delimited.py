@@ -3,8 +3,10 @@
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +31,7 @@ _SEPARATORS = "\t;|,"  # a tie goes to the earlier: commas also occur inside num
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 4_000_000
 _CHUNK_ROWS = 20_000
-_CHUNK_CHARACTERS = 32_000_000
+_PART_CHARACTERS = 32_000_000
 
 
 class _Sample(NamedTuple):
@@ -46,6 +48,18 @@ class _Body(NamedTuple):
 
     frame: pl.DataFrame
     lines: Ints
+    short_lines: list[int]  # of the rows that lack a named column
+
+
+class _Layout(NamedTuple):
+    """What the first rows of a file show of its table."""
+
+    separator: str
+    names: list[str]
+    first_line: int | None  # of the rows; None if there are none
+    row_names: int  # 1 if each row starts with a name of its own, and otherwise 0
+    named: int  # how many of the columns a row must have
+    filled: int  # the columns after so many are dropped if they are empty
     notes: list[str]
 
 
@@ -121,15 +135,15 @@ def _compact(text: pl.Series) -> pl.Series:
     return text
 
 
-def _read_in_chunks(text: str, start: int, separator: str, width: int) -> pl.DataFrame | None:
+def _read_in_parts(text: str, start: int, separator: str, width: int) -> pl.DataFrame | None:
     """Do as `_read_regular` from this character on, without a copy of all of a long text."""
     end = len(text)
     while end > start and text[end - 1] == "\n":
         end -= 1
-    is_long = end - start > _CHUNK_CHARACTERS
+    is_long = end - start > _PART_CHARACTERS
     frames = []
     while start < end:
-        line_end = text.find("\n", start + _CHUNK_CHARACTERS, end)
+        line_end = text.find("\n", start + _PART_CHARACTERS, end)
         stop = line_end if line_end > 0 else end
         frame = _read_regular(text[start:stop], separator, width)
         if frame is None:
@@ -155,23 +169,16 @@ def _read_irregular(source: str, rows: Iterator[TextRow], width: int, named: int
             lines.append(line)
         padded = [fields[:width] + [""] * (width - len(fields)) for _, fields in chunk]
         frames.append(pl.DataFrame(padded, schema=_text_columns(width), orient="row"))
-    notes = []
-    if short_lines:
-        notes.append(
-            f"{source} has {counted(len(short_lines), 'row')} with fewer than {named} fields, the first at line "
-            f"{short_lines[0]}. The last fields are taken as missing; check that no earlier one was left out."
-        )
-    return _Body(pl.concat(frames), np.array(lines, np.int64), notes)
+    return _Body(pl.concat(frames), np.array(lines, np.int64), short_lines)
 
 
-def _read_body(source: str, text: str, separator: str, first_line: int, width: int, named: int) -> _Body:
-    """Read the rows from this line on. They have ``width`` fields, of which only the first ``named`` need be there."""
-    start = 0
-    for _ in range(first_line - 1):
-        start = text.index("\n", start) + 1
-    frame = _read_in_chunks(text, start, separator, width)
+def _read_body(source: str, text: str, start: int, first_line: int, layout: _Layout) -> _Body:
+    """Read the rows from the character ``start`` on, which begins this line of the file."""
+    width = len(layout.names) + layout.row_names
+    frame = _read_in_parts(text, start, layout.separator, width)
     if frame is None:
-        return _read_irregular(source, _rows(source, text[start:], separator, first_line), width, named)
+        rows = _rows(source, text[start:], layout.separator, first_line)
+        return _read_irregular(source, rows, width, layout.named + layout.row_names)
     return _Body(frame, np.arange(first_line, first_line + frame.height), [])
 
 
@@ -188,8 +195,8 @@ def _is_empty(column: pl.Series) -> bool:
     return (column.cast(pl.String).str.strip_chars().fill_null("") == "").all()
 
 
-def _read_table(source: str, text: str, sample: _Sample, header: bool | None, label: str) -> FileRows:
-    """Read the table that starts among the sample's rows."""
+def _layout(source: str, sample: _Sample, header: bool | None, label: str) -> _Layout:
+    """Find the table that starts among the sample's rows."""
     labelled = row_with_label(sample.rows, label)
     start = first_full_row(sample.rows, sample.width) if labelled is None else labelled
     first, *below = sample.rows[start:]
@@ -202,19 +209,48 @@ def _read_table(source: str, text: str, sample: _Sample, header: bool | None, la
     if header and below and RULE.fullmatch("".join(below[0].fields)) and sample.separator == "|":
         below = below[1:]
     if header and not below:
-        return rows_named(source, names, [pl.Series(dtype=pl.String) for _ in names])
+        return _Layout(sample.separator, names, None, 0, len(names), len(names), [])
 
     filled = max(position for position, field in enumerate(first.fields) if field.strip()) + 1
     row_names = int(header and _has_row_names(first.fields, below))
     if row_names:
         notes.append(f"{source}: the header is one field short, so each row's first field is skipped as its name.")
     first_line = below[0].line if header else first.line
-    named = filled if header else len(names)
-    body = _read_body(source, text, sample.separator, first_line, len(names) + row_names, named + row_names)
-    columns = body.frame.get_columns()[row_names:]
-    while len(columns) > filled and _is_empty(columns[-1]):
-        columns.pop()  # what a separator at the end of each line leaves
-    return rows_named(source, names[: len(columns)], columns, body.lines, notes + body.notes, sample.separator == ",")
+    return _Layout(sample.separator, names, first_line, row_names, filled if header else len(names), filled, notes)
+
+
+def _start_of_line(text: str, line: int) -> int:
+    start = 0
+    for _ in range(line - 1):
+        start = text.index("\n", start) + 1
+    return start
+
+
+def _named(source: str, body: _Body, layout: _Layout, least_columns: int) -> FileRows:
+    """Give the columns their names. Empty ones at the end are what a separator at the end of each line leaves."""
+    columns = body.frame.get_columns()[layout.row_names :]
+    while len(columns) > least_columns and _is_empty(columns[-1]):
+        columns.pop()
+    names = layout.names[: len(columns)]
+    return rows_named(source, names, columns, body.lines, layout.notes, layout.separator == ",")
+
+
+def _short_rows_note(source: str, count: int, first_line: int, layout: _Layout) -> str:
+    return (
+        f"{source} has {counted(count, 'row')} with fewer than {layout.named + layout.row_names} fields, the first at "
+        f"line {first_line}. The last fields are taken as missing; check that no earlier one was left out."
+    )
+
+
+def _read_table(source: str, text: str, layout: _Layout) -> FileRows:
+    if layout.first_line is None:
+        return rows_named(source, layout.names, [pl.Series(dtype=pl.String) for _ in layout.names])
+    body = _read_body(source, text, _start_of_line(text, layout.first_line), layout.first_line, layout)
+    rows = _named(source, body, layout, layout.filled)
+    if not body.short_lines:
+        return rows
+    note = _short_rows_note(source, len(body.short_lines), body.short_lines[0], layout)
+    return replace(rows, notes=(*rows.notes, note))
 
 
 def read_delimited(source: str, text: str, header: bool | None, label: str, separators: str = _SEPARATORS) -> FileRows:
@@ -222,8 +258,54 @@ def read_delimited(source: str, text: str, header: bool | None, label: str, sepa
     sample = _sample(source, text, separators)
     is_one_column = not sample.share and normalised(sample.rows[0].fields[0]) in label_names(label)
     if is_one_column:
-        return _read_table(source, text, sample, True, label)
-    if _is_spaced(sample, text, label):
+        header = True
+    elif _is_spaced(sample, text, label):
         text = with_tabs(source, text, label)
         sample = _sample(source, text, "\t")
-    return _read_table(source, text, sample, header, label)
+    return _read_table(source, text, _layout(source, sample, header, label))
+
+
+def separator_of(source: str, text: str, label: str) -> str | None:
+    """Return the character that parts the fields, or None if spaces do or there is only one column."""
+    sample = _sample(source, text, _SEPARATORS)
+    return None if _is_spaced(sample, text, label) else sample.separator
+
+
+def _end_of_whole_rows(text: str, separator: str) -> int:
+    """Return where the last row ends that leaves no quoted field open. A quotation mark inside a field opens none."""
+    if '"' not in text:
+        return len(text)
+    inside_field = f"[^{re.escape(separator)}\\n ]"
+    whole_rows = re.match(rf'(?:(?:[^"\n]++|(?<={inside_field})"|"(?:[^"]++|"")*+")*+\n)*+', text)
+    assert whole_rows is not None
+    return whole_rows.end() or len(text)
+
+
+def read_delimited_in_chunks(source: str, blocks: Iterator[str], header: bool | None, label: str) -> Iterator[FileRows]:
+    """Do as `read_delimited` for text that has a `separator_of`, and comes in blocks of whole lines."""
+    text: str | None = next(blocks)
+    assert text is not None
+    layout = _layout(source, _sample(source, text, _SEPARATORS), header, label)
+    if layout.first_line is None:
+        yield _read_table(source, text, layout)
+        return
+    line = layout.first_line
+    text = text[_start_of_line(text, line) :]
+    columns = layout.filled
+    short_rows = 0
+    first_short_line = 0
+    while text is not None:
+        following = next(blocks, None)
+        end = len(text) if following is None else _end_of_whole_rows(text, layout.separator)
+        body = _read_body(source, text[:end], 0, line, layout)
+        rows = _named(source, body, layout, columns)
+        if line > layout.first_line and len(rows.header) > columns:
+            raise InputError(f"{source} has values in a column with no name, but none before line {line}. Name it.")
+        columns = len(rows.header)
+        short_rows += len(body.short_lines)
+        first_short_line = first_short_line or min(body.short_lines, default=0)
+        if following is None and short_rows:
+            rows = replace(rows, notes=(*rows.notes, _short_rows_note(source, short_rows, first_short_line, layout)))
+        line += text.count("\n", 0, end)
+        text = None if following is None else text[end:] + following
+        yield rows

@@ -10,12 +10,14 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import polars as pl
 
+from driftfed._support.activity import report_activity
 from driftfed._support.limits import check_fits
 from driftfed._support.names import natural_order
 from driftfed.errors import InputError, warn
@@ -28,7 +30,7 @@ from driftfed.streams.readers.workbook import is_workbook, read_sheets
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|data|arff|parquet|pq|xlsx|xlsm|xlsb|xls|ods|gz|bz2|xz|zip))+$", re.IGNORECASE
 )
-_COMPRESSED = ((rb"\x1f\x8b", gzip.open), (rb"BZh[1-9]1AY&SY", bz2.open), (rb"\xfd7zXZ", lzma.open))
+COMPRESSED = ((rb"\x1f\x8b", gzip.open), (rb"BZh[1-9]1AY&SY", bz2.open), (rb"\xfd7zXZ", lzma.open))
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ARFF_START = re.compile(r"(?:\s*+%.*+)*+\s*+@relation", re.IGNORECASE)
 _MAX_NESTING = 3
@@ -90,7 +92,7 @@ def file_versions(given: str) -> tuple[FileVersion, ...]:
     return tuple(versions)
 
 
-def _inflated(source: str, packed: IO[bytes] | Any) -> bytes:
+def inflated(source: str, packed: IO[bytes] | Any) -> bytes:
     """Unpack a file piece by piece, and stop if it grows too large for memory."""
     content = io.BytesIO()
     with packed:
@@ -100,38 +102,52 @@ def _inflated(source: str, packed: IO[bytes] | Any) -> bytes:
 
 
 def _check_size(source: str, size: int) -> None:
-    check_fits(_COPIES * size, f"Reading {source}", "Split it, and add the later parts with driftfed update.")
+    check_fits(_COPIES * size, f"Reading {source}", "Split it, or save it as CSV in UTF-8 or as Parquet.")
+
+
+def tables_in(source: str, archive: zipfile.ZipFile) -> list[str]:
+    """Return the names of the files in an archive that are to be read."""
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    tables = names if len(names) == 1 else [name for name in names if _is_table(name)]
+    if not tables:
+        raise InputError(f"{source} holds no CSV, TSV, Excel, Parquet or ARFF file.")
+    return natural_order(tables)
+
+
+@contextmanager
+def naming_damage(source: str) -> Iterator[None]:
+    """Turn a failure to open, unpack or decode a file into a plain message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{source} is a damaged Parquet file: {error}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{source} cannot be read: {error}") from None
 
 
 def _unpack(source: str, content: bytes, depth: int = 0) -> Iterator[tuple[str, bytes]]:
     """Yield the name and content of each file inside. An archive is known by its content, not by its ending."""
     if depth > _MAX_NESTING:
         raise InputError(f"{source} is packed inside too many archives. Unpack it first.")
-    for magic, opener in _COMPRESSED:
+    for magic, opener in COMPRESSED:
         if re.match(magic, content):
-            yield from _unpack(source, _inflated(source, opener(io.BytesIO(content))), depth + 1)
+            yield from _unpack(source, inflated(source, opener(io.BytesIO(content))), depth + 1)
             return
     if not content.startswith(b"PK\x03\x04") or is_workbook(content):
         yield source, content
         return
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/")]
-        tables = names if len(names) == 1 else [name for name in names if _is_table(name)]
-        if not tables:
-            raise InputError(f"{source} holds no CSV, TSV, Excel, Parquet or ARFF file.")
-        for name in natural_order(tables):
-            yield from _unpack(f"{source}/{name}", _inflated(source, archive.open(name)), depth + 1)
+        for name in tables_in(source, archive):
+            yield from _unpack(f"{source}/{name}", inflated(source, archive.open(name)), depth + 1)
 
 
 def unpacked(source: str) -> list[tuple[str, bytes]]:
     """Return the name and content of a file or, if it is packed, of those inside it."""
-    try:
+    with naming_damage(source):
         _check_size(source, Path(source).stat().st_size)
         return list(_unpack(source, Path(source).read_bytes()))
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(f"{source} cannot be read: {error}") from None
 
 
 def decode(source: str, content: bytes) -> str:
@@ -140,6 +156,19 @@ def decode(source: str, content: bytes) -> str:
     for note in decoded.notes:
         warn(note)
     return decoded.text
+
+
+def is_arff(source: str, text: str) -> bool:
+    """Return whether a file's name or the start of its text shows it to be ARFF."""
+    return ".arff" in Path(source).name.lower() or bool(_ARFF_START.match(text))
+
+
+def read_content(
+    source: str, content: bytes, sheet: str | None, header: bool | None, label: str, encoding: str | None
+) -> list[FileRows]:
+    """Read the whole content of a file, which may be packed."""
+    unpacked_files = _unpack(source, content)
+    return [rows for name, inside in unpacked_files for rows in _read(name, inside, sheet, header, label, encoding)]
 
 
 def _read(
@@ -152,17 +181,14 @@ def _read(
     if sheet is not None:
         raise InputError(f"{source} is no workbook, so it has no sheet {sheet!r}.")
     if content.startswith(b"PAR1"):
-        try:
+        with naming_damage(source):
             return [FileRows(source, pl.read_parquet(io.BytesIO(content)))]
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise InputError(f"{source} is a damaged Parquet file: {error}") from None
-    text, notes = decode_text(source, content, encoding, has_option=True)
-    is_arff = ".arff" in Path(source).name.lower() or _ARFF_START.match(text)
-    rows = read_arff(source, text) if is_arff else read_delimited(source, text, header, label)
+    text, notes, _ = decode_text(source, content, encoding, has_option=True)
+    rows = read_arff(source, text) if is_arff(source, text) else read_delimited(source, text, header, label)
     return [replace(rows, notes=notes + rows.notes)]
 
 
-def _table_name(sources: Sequence[str]) -> str:
+def table_name(sources: Sequence[str]) -> str:
     """Name a table by the words with which all its files' names start, or else by their folder."""
     shared = os.path.commonprefix([bare_name(source) for source in sources])  # noqa: RUF071
     if len(sources) > 1:  # keep whole words only
@@ -170,21 +196,36 @@ def _table_name(sources: Sequence[str]) -> str:
     return shared or Path(sources[0]).resolve().parent.name or "table"
 
 
-def read_files(
-    paths: Sequence[str | os.PathLike[str]], header: bool | None, label: str, encoding: str | None = None
-) -> Table:
-    """Read files, folders and patterns into one table. The label's name helps to find a header."""
+class Source(NamedTuple):
+    """A file, and the sheet that is wanted if it is a workbook."""
+
+    path: str
+    sheet: str | None
+
+
+def find_sources(paths: Sequence[str | os.PathLike[str]]) -> list[Source]:
+    """Return the files that some paths, folders and patterns stand for."""
     given = [_with_sheet(os.fspath(path)) for path in paths]
-    files = [(source, sheet) for path, sheet in given for source in _expand(path)]
-    if not files:
+    sources = [Source(source, sheet) for path, sheet in given for source in _expand(path)]
+    if not sources:
         raise InputError("No file was given.")
-    parts: list[FileRows] = []
     seen: set[tuple[Path, str | None]] = set()
-    for source, sheet in files:
+    for source, sheet in sources:
         identity = Path(source).resolve(), sheet
         if identity in seen:
             raise InputError(f"{source} is given twice, which would count its rows twice.")
         seen.add(identity)
+    return sources
+
+
+def read_files(
+    paths: Sequence[str | os.PathLike[str]], header: bool | None, label: str, encoding: str | None = None
+) -> Table:
+    """Read files, folders and patterns into one table. The label's name helps to find a header."""
+    sources = find_sources(paths)
+    parts: list[FileRows] = []
+    for source, sheet in sources:
+        report_activity(f"Reading {source}")
         for name, content in unpacked(source):
             parts += _read(name, content, sheet, header, label, encoding)
-    return Table(parts, _table_name([source for source, _ in files]))
+    return Table(parts, table_name([source.path for source in sources]))

@@ -1,7 +1,8 @@
 """Rows as they were read, before any column is given a meaning."""
 
+import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,12 @@ class FileRows:
     notes: tuple[str, ...] = ()
     commas: bool = False  # whether they part its fields, so that a number is unlikely to hold one
     header: tuple[str, ...] = ()  # the names as written; the frame has only the first column of a repeated name
+    has_lines: bool = True  # if not, any ``lines`` are the rows' positions in their file
+
+    def place_of(self, line: int) -> str:
+        """Name the file and one of its ``lines``, for a message."""
+        is_line = self.has_lines and self.lines is not None
+        return f"{self.source}, line {line}" if is_line else f"{self.source}, row {line} (from 0)"
 
 
 def rows_named(
@@ -46,7 +53,7 @@ def rows_named(
     return FileRows(source, pl.DataFrame(first_of_name), lines, tuple(notes), commas, tuple(names))
 
 
-def _aligned(part: FileRows, first: FileRows) -> pl.DataFrame:
+def aligned(part: FileRows, first: FileRows) -> pl.DataFrame:
     """Return a file's rows with the first file's columns, in their order and spelling."""
     wanted = first.frame.columns
     unmatched = {normalised(name): name for name in wanted if name not in part.frame.columns}
@@ -97,8 +104,9 @@ class Table:
             raise NoRowsError(f"{listing(self.sources)} holds no rows.")
         self.notes = [note for part in parts for note in part.notes]
         self.commas = all(part.commas for part in parts)
-        self._lines = [part.lines for part in parts]
-        self._frames = [_aligned(part, parts[0]) for part in parts]
+        self.parts = parts
+        self._stand_in: Callable[[int], str] | None = None
+        self._frames = [aligned(part, parts[0]) for part in parts]
         self._header = parts[0].header or tuple(parts[0].frame.columns)
         self.columns = {column: _joined(self.pieces(column)) for column in self._frames[0].columns}
         # For each name that several columns share, a file in which they do. Such a column cannot be used.
@@ -116,11 +124,20 @@ class Table:
 
     def where(self, row: int) -> str:
         """Name a row's file and line, for a message."""
+        if self._stand_in:
+            return self._stand_in(row)
         bounds = bounds_of(self.sizes)
         part = int(np.searchsorted(bounds, row, side="right")) - 1
         within = row - bounds[part]
-        lines = self._lines[part]
-        return f"{self.sources[part]}, " + (f"row {within} (from 0)" if lines is None else f"line {lines[within]}")
+        lines = self.parts[part].lines
+        return self.parts[part].place_of(within if lines is None else lines[within])
+
+    def with_stand_in(self, column: pl.Series, where: Callable[[int], str]) -> "Table":
+        """Return the table with other values in one column, whose rows ``where`` names. The notes stay shared."""
+        table = copy.copy(self)
+        table.columns = self.columns | {column.name: column}
+        table._stand_in = where
+        return table
 
     def lookup(self, column: str | int) -> str | None:
         """Return the column of this name, in any letter case, or else the one at this position, or else None."""

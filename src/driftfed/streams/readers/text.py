@@ -21,6 +21,7 @@ class DecodedText(NamedTuple):
 
     text: str
     notes: tuple[str, ...]
+    guess: str | None = None
 
 
 def _rank(match: CharsetMatch) -> tuple[bool, bool, float, bool]:
@@ -46,4 +47,5 @@ def decode_text(source: str, content: bytes, encoding: str | None = None, has_op
     example = _FOREIGN_WORD.search(text)
     shown = f", which gives {example[0]!r}" if example else ""
     guess = min(best.could_be_from_charset, key=candidates.index)  # all of these give the same text
-    return DecodedText(text, (f"{source} is not Unicode, and is read as {guess}{shown}. If that is wrong, {advice}.",))
+    note = f"{source} is not Unicode, and is read as {guess}{shown}. If that is wrong, {advice}."
+    return DecodedText(text, (note,), guess)

@@ -18,8 +18,13 @@ def is_workbook(content: bytes) -> bool:
     """Return whether a file is a workbook. Its list of contents tells one from any other zip archive."""
     if content.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
+            return is_workbook_archive(archive)
     return content.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def is_workbook_archive(archive: zipfile.ZipFile) -> bool:
+    """Return whether a zip archive is a workbook."""
+    return bool({"[Content_Types].xml", "content.xml"} & set(archive.namelist()))
 
 
 def _written(value: Any) -> str:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from driftfed._support.limits import MAX_CLIENTS
 from driftfed._support.names import natural_order
 from driftfed.errors import InputError, counted, listing
 from driftfed.streams.base import BaseStream
@@ -21,6 +20,7 @@ from driftfed.streams.tables.blocks import (
     with_names_counted,
     without_rare_values,
 )
+from driftfed.streams.tables.clients import check_client_count
 from driftfed.streams.tables.clock import step_names
 from driftfed.streams.tables.fitting import Encoding, check_classes, fit_up_to_and_past
 from driftfed.streams.tables.format_1 import append_state_of_format_1
@@ -128,7 +128,7 @@ def append(later: LaterTable, state: AppendState, allow_gap: bool) -> Appended:
         corrections=state.corrections.filter(pl.col("step") >= open_step),
     )
     unkept = due.filter(~can_be_taken_later)
-    return Appended(TableStream(schema, labelled, next_state, state.corrections), start, counts, unkept)
+    return Appended(TableStream(schema, [labelled], next_state, state.corrections), start, counts, unkept)
 
 
 def strays_among(rows: pl.DataFrame, schema: Schema, open_step: int) -> Any:
@@ -163,8 +163,7 @@ def refuse_long_gap(rows: pl.DataFrame, later: LaterTable, open_step: int) -> No
 def with_new_clients(clients: tuple[str, ...], rows: pl.DataFrame) -> tuple[str, ...]:
     """Return the clients, followed by those that only these rows have."""
     clients += tuple(natural_order(set(rows["client"].unique()) - set(clients)))
-    if len(clients) > MAX_CLIENTS:
-        raise InputError(f"There would be {len(clients):,} clients; the limit is {MAX_CLIENTS:,}.")
+    check_client_count(len(clients))
     return clients
 
 

@@ -36,7 +36,7 @@ class AppendState:
     encoding: Encoding  # as it stood before the open step
     placed: int  # how many rows have had a client and a time
     ids: pl.DataFrame
-    row_digests: Digests  # of every labelled row that has no id
+    row_digests: Digests  # of the newest labelled rows that have no id
     corrections: pl.DataFrame  # that have come during the open steps
     table_digests: tuple[str, ...] = ()  # of the tables that have been added
     format_1_digests: Digests | None = None  # of the rows that format 1 stored, which it made in another way

@@ -2,11 +2,12 @@
 
 import difflib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from driftfed._support.arrays import Ints
+from driftfed._support.limits import MAX_CLIENTS
 from driftfed._support.names import natural_order
 from driftfed.errors import InputError, listing
 from driftfed.streams.parsing.values import Names
@@ -34,10 +35,21 @@ def clients_by_file(table: Table, least: int = 2) -> Names:
     return Names(tuple(position), np.repeat([position[name] for name in names], table.sizes))
 
 
+def too_many_clients(count: int, rows: int) -> InputError:
+    """Build the error for dealing rows to more clients than there are rows."""
+    return InputError(f"--clients {count} is more than the {rows:,} rows.")
+
+
+def check_client_count(count: int) -> None:
+    """Refuse more clients than the limit."""
+    if count > MAX_CLIENTS:
+        raise InputError(f"There would be {count:,} clients; the limit is {MAX_CLIENTS:,}.")
+
+
 def clients_in_turn(table: Table, count: int, rows: Ints) -> Names:
     """Deal these rows out in their order."""
     if count > len(rows):
-        raise InputError(f"--clients {count} is more than the {len(rows):,} rows.")
+        raise too_many_clients(count, len(rows))
     codes = np.full(table.height, -1)
     codes[rows] = np.arange(len(rows)) % count
     return Names(tuple(map(str, range(count))), codes)
@@ -47,18 +59,23 @@ def note_lone_rows(table: Table, clients: Names, rows: Ints) -> None:
     """Note the clients that have only one of these rows, where the others have many."""
     codes = clients.codes[rows]
     counts = np.bincount(codes, minlength=len(clients.names))
-    lone = np.flatnonzero(counts == 1)
+    table.notes.extend(lone_rows_notes(clients.names, counts, lambda code: table.where(int(rows[codes == code][0]))))
+
+
+def lone_rows_notes(clients: Sequence[str], counts: Ints, where: Callable[[int], str]) -> list[str]:
+    """Return the note of `note_lone_rows`, given each client's rows and the function that finds a client's row."""
+    lone = np.flatnonzero(counts == 1).tolist()
     others = counts[counts > 1]
-    if not len(lone) or not len(others) or np.median(others) < _MANY_ROWS:
-        return
-    names = [clients.names[code] for code in lone]
-    usual = [name for name, count in zip(clients.names, counts, strict=True) if count > 1]
+    if not lone or not len(others) or np.median(others) < _MANY_ROWS:
+        return []
+    names = [clients[code] for code in lone]
+    usual = [name for name, count in zip(clients, counts, strict=True) if count > 1]
     nearest = difflib.get_close_matches(names[0], usual, n=1, cutoff=0.5)
     meant = f" (for {nearest[0]!r})" if nearest else ""
-    table.notes.append(
+    return [
         f"{'A client has' if len(lone) == 1 else 'Some clients have'} only one row: {listing(map(repr, names), 5)}, "
-        f"at {table.where(int(rows[codes == lone[0]][0]))}. Is it a misspelt name{meant}, or a row of totals?"
-    )
+        f"at {where(lone[0])}. Is it a misspelt name{meant}, or a row of totals?"
+    ]
 
 
 def only_placed(clients: Names, rows: Ints) -> Names:

@@ -1,7 +1,7 @@
 """Which step each row of a table belongs to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ _CALENDAR_UNITS = ("months", "microseconds")
 _MOST_MONTHS = 100_000
 _MOST_MICROSECONDS = 2**60
 _EXACT_IN_FLOAT = 2**53
+
+TIME_KEYS = pl.selectors.starts_with("time key")  # among the columns of `unsorted_times`
 
 
 class Timeline(NamedTuple):
@@ -175,15 +177,43 @@ def _in_calendar_order(values: Values, times: Times, clock: Clock, placed: Flags
     _note_zones(values, clock, times)
     moments = times.moments
     rows = _sorted_rows(values, [moments], placed, in_turn)
-    ticks = (times.wall if clock.local else moments).fill_null(0).to_numpy()[rows]
-    if clock.unit == "months":
-        ticks = ticks.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-    return _Ordered(rows, moments.fill_null(0).to_numpy()[rows], ticks)
+    return _Ordered(rows, moments.fill_null(0).to_numpy()[rows], _calendar_ticks(times, clock)[rows])
 
 
-def _origin(first: int, clock: Clock) -> int:
+def _calendar_ticks(times: Times, clock: Clock) -> Ints:
+    """Return each row's time in the clock's unit."""
+    ticks = (times.wall if clock.local else times.moments).fill_null(0).to_numpy()
+    return ticks.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64) if clock.unit == "months" else ticks
+
+
+def unsorted_times(values: Values, clock: Clock, placed: Flags) -> list[pl.Series]:
+    """Return each row's ``time``, its ``tick`` in the clock's unit, and the `TIME_KEYS` by which it is sorted.
+
+    A row with a null key has no time. Where steps are numbers of rows, the ticks are 0.
+    """
+    moments: Ints = np.zeros(len(placed), np.int64)
+    ticks = moments.copy()
+    numbers = None if clock.format or clock.unit in _CALENDAR_UNITS else _numeric_keys(values, clock.columns)
+    if numbers is None:
+        times = _local_times(values, clock.columns, clock, clock.format)
+        keys = [times.moments]
+    else:
+        keys = numbers
+    if clock.unit in _CALENDAR_UNITS:
+        moments = keys[0].fill_null(0).to_numpy()
+        ticks = _calendar_ticks(times, clock)
+    elif clock.unit == "values":
+        rows = np.flatnonzero(placed & keys[0].is_not_null().to_numpy())
+        ticks[rows] = _step_numbers(values, numbers, rows) if len(rows) else 0
+    named = [key.alias(f"time key {position}") for position, key in enumerate(keys)]
+    return [pl.Series("time", moments), pl.Series("tick", ticks), *named]
+
+
+def origin_of(first: int, clock: Clock) -> int:
     """Start steps where a calendar would: quarters in January, weeks on Monday, hours at midnight."""
     length = clock.length
+    if clock.unit not in _CALENDAR_UNITS:
+        return first
     if clock.unit == "months":
         return first - first % (12 if length % 12 == 0 else length if 12 % length == 0 else 1)
     zone = find_zone(clock.zone) if clock.zone and not clock.local else None
@@ -221,15 +251,19 @@ def _cut(values: Values, clock: Clock, ordered: _Ordered) -> tuple[Ints, Ints, I
     if (np.diff(steps) < 0).any():  # local clocks differ between zones, and go back in autumn
         order = np.argsort(steps, kind="stable")
         rows, steps, times = rows[order], steps[order], times[order]
-    count = int(steps[-1]) + 1
+    check_step_count(int(steps[-1]) + 1, (values.table.where(int(row)) for row in rows[[0, -1]]), values.is_later)
+    return rows, steps, times
+
+
+def check_step_count(count: int, ends: Iterable[str], is_later: bool = False) -> None:
+    """Refuse more steps than the limit. The ``ends`` say where the first row and the last are."""
     if count > MAX_STEPS:
-        first, last = (values.table.where(int(row)) for row in rows[[0, -1]])
-        advice = "Check" if values.is_later else "Choose a longer --step, or check"
+        first, last = ends
+        advice = "Check" if is_later else "Choose a longer --step, or check"
         raise InputError(
             f"From {first} to {last} there are {count:,} steps; the limit is {MAX_STEPS:,}. "
             f"{advice} the times of those two rows."
         )
-    return rows, steps, times
 
 
 def read_timeline(
@@ -254,7 +288,7 @@ def read_timeline(
         if unit == "microseconds" and length <= HOUR and times.offset.count():
             clock = clock.model_copy(update={"local": False})
         ordered = _in_calendar_order(values, times, clock, placed, in_turn)
-        origin = _origin(int(ordered.ticks.min()), clock)
+        origin = origin_of(int(ordered.ticks.min()), clock)
     else:
         ordered = _in_counted_order(values, columns, clock, pattern, placed, in_turn)
         origin = int(ordered.ticks[0])

@@ -1,7 +1,7 @@
 """Deciding what each feature column holds, and so which transform it gets."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,11 @@ from driftfed.streams.transforms.stage import AnyColumnTransform
 from driftfed.streams.transforms.text import EmbeddedText, HashedText
 
 _FEW_NAMES = 30  # so few are never taken for ids
-_DISTINCT_SHARE = 0.9  # a column in which more of the values are different describes no row
+DISTINCT_SHARE = 0.9  # a column in which more of the values are different describes no row
 _SMALLEST_TIMESTAMP = 1e7  # a number below this in the time column is a year or the like
+
+
+LeftOut = Literal["unreadable dates", "free text", "identifier"]
 
 
 class ParsedColumn(NamedTuple):
@@ -35,6 +38,14 @@ def parse_text(values: Values, column: str, encoder: str | None) -> ParsedColumn
 
 def parse_column(values: Values, column: str, clock: Clock) -> ParsedColumn | None:
     """Parse a column as numbers, dates or names. Return None, with a note, if it is to be left out."""
+    found = judge_column(values, column, clock)
+    if isinstance(found, ParsedColumn):
+        return found
+    return parse_names(values, column) if found == "names" else None
+
+
+def judge_column(values: Values, column: str, clock: Clock) -> ParsedColumn | Literal["names"] | LeftOut:
+    """Parse a column if it holds numbers or dates, and otherwise say what it holds. One that is left out is noted."""
     values.series(column)  # this refuses a column that cannot be used at all
     is_categorical = column in values.categorical
     is_clock = clock.columns == (column,) and clock.unit in ("months", "microseconds") and not is_categorical
@@ -49,13 +60,10 @@ def parse_column(values: Values, column: str, clock: Clock) -> ParsedColumn | No
                 return dates
         except InputError as error:
             values.table.notes.append(f"{column!r} is left out, since its dates cannot be read. {error}")
-            return None
+            return "unreadable dates"
     if (parsed := values.numbers(column)) is not None:
         return ParsedColumn(numbers.as_series(parsed), None)
-    if not is_categorical and (note := _unfit_for_categories(values, column)):
-        values.table.notes.append(note)
-        return None
-    return _parse_names(values, column)
+    return "names" if is_categorical else _judge_text(values, column)
 
 
 def _is_date_or_timestamp(values: Values, column: str, clock: Clock) -> bool:
@@ -77,20 +85,24 @@ def _parse_dates(values: Values, column: str, clock: Clock) -> ParsedColumn | No
     return ParsedColumn(calendar.as_series(dates.microseconds), transform)
 
 
-def _unfit_for_categories(values: Values, column: str) -> str | None:
-    """Return why a column of text is left out, if it is."""
+def _judge_text(values: Values, column: str) -> Literal["names"] | LeftOut:
+    """Say whether a column of text can be categories, and note why not."""
     text = values.text(column).drop_nulls()
     distinct = text.n_unique()
     if distinct > _FEW_NAMES and looks_like_prose(text):
         advice = "" if values.is_later else f" To use its words, pass --text {column!r}."
-        return f"{column!r} is left out: it looks like free text.{advice}"
-    if distinct > max(_FEW_NAMES, _DISTINCT_SHARE * len(text)):
+        values.table.notes.append(f"{column!r} is left out: it looks like free text.{advice}")
+        return "free text"
+    if distinct > max(_FEW_NAMES, DISTINCT_SHARE * len(text)):
         advice = "" if values.is_later else f" To use it as categories, pass --categorical {column!r}."
-        return f"{column!r} is left out: with {distinct:,} different values it looks like an identifier.{advice}"
-    return None
+        reason = "nearly all its values differ, so it looks like an identifier"
+        values.table.notes.append(f"{column!r} is left out: {reason}.{advice}")
+        return "identifier"
+    return "names"
 
 
-def _parse_names(values: Values, column: str) -> ParsedColumn:
+def parse_names(values: Values, column: str) -> ParsedColumn:
+    """Parse a column as categories."""
     names = values.names(column)
     is_categorical = column in values.categorical
     are_codes = all(re.fullmatch(r"[-+.,\d]+", name) for name in names.names)

@@ -1,5 +1,7 @@
 """Knowing a row when it comes again, by a digest of all that the run reads from it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from driftfed.streams.tables.rows import feature_fields
 Digests = NDArray[np.uint64]
 NO_DIGESTS: Digests = np.zeros(0, np.uint64)
 
+KNOWN_ROWS = 1_000_000  # Only the newest so many are known again, so that an update's time does not grow.
 _DISTINCT = 0.9  # where fewer of the rows differ, a row that comes again is no sign of a mistake
 
 
@@ -49,7 +52,17 @@ def row_digests(rows: pl.DataFrame, layout: TableLayout) -> Digests:
     return _digests(rows, columns if layout.dealt_to else ["client", *columns])
 
 
+def newest_digests(batches: Sequence[pl.DataFrame], layout: TableLayout) -> Digests:
+    """Return the `row_digests` of the last `KNOWN_ROWS` rows."""
+    digests = NO_DIGESTS
+    for rows in reversed(batches):
+        digests = np.concatenate([row_digests(rows.tail(KNOWN_ROWS - len(digests)), layout), digests])
+        if len(digests) == KNOWN_ROWS:
+            break
+    return digests
+
+
 def seen_before(new: Digests, old: Digests) -> Flags | None:
     """Return which of the new rows equal an old one, or None if the old ones are so alike that this tells nothing."""
-    distinct = np.unique(old)
-    return np.isin(new, distinct) if len(distinct) >= _DISTINCT * len(old) else None
+    distinct = pl.Series(old).unique()
+    return pl.Series(new).is_in(distinct.implode()).to_numpy() if len(distinct) >= _DISTINCT * len(old) else None

@@ -1,29 +1,53 @@
 """Reading a run's first table, which settles what its columns mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Flags, Ints
-from driftfed._support.limits import MAX_CLIENTS
 from driftfed._support.names import plain_number
 from driftfed.errors import InputError, counted
 from driftfed.options.table import TableOptions
 from driftfed.streams.parsing.ids import read_ids
 from driftfed.streams.parsing.values import Names, Values
 from driftfed.streams.readers.table import Table
-from driftfed.streams.schema import Label, TableLayout
-from driftfed.streams.tables.clients import clients_by_file, clients_in_turn, note_lone_rows, only_placed
+from driftfed.streams.schema import Clock, Label, TableLayout
+from driftfed.streams.tables.clients import (
+    check_client_count,
+    clients_by_file,
+    clients_in_turn,
+    note_lone_rows,
+    only_placed,
+)
 from driftfed.streams.tables.clock import Timeline, read_timeline
 from driftfed.streams.tables.columns import ParsedColumn, parse_column, parse_text
 from driftfed.streams.tables.labels import as_labels, find_label, read_classes, read_measurements
 from driftfed.streams.tables.rows import last_of_each_id
 from driftfed.streams.tables.sources import open_table
 from driftfed.streams.transforms.categories import as_series
-from driftfed.streams.transforms.stage import Transforms
+from driftfed.streams.transforms.stage import AnyColumnTransform, Transforms
+
+# These are the reasons for which rows are left out.
+UNPLACED = "for want of a client or a time"
+REPLACED = "for repeating an id, whose last row with a label counts"
+UNLABELLED = "for want of a label"
+
+
+class Roles(NamedTuple):
+    """The columns that the options name, as the table spells them."""
+
+    label: Label
+    time: list[str]
+    client: str | None
+    id: str | None
+    series: str | None
+    features: list[str]
+    categorical: list[str]
+    text: list[str]
+    known_ahead: list[str]
 
 
 @dataclass(frozen=True)
@@ -59,11 +83,8 @@ class FirstTable:
             elif result := parse_column(self.values, column, self.layout.clock):
                 parsed[column] = result
         if not parsed and not self.options.horizon:
-            reasons = notes[earlier_notes:] or ["--features may also name the time or the client."]
-            reasons.append("To forecast the label from its own past, pass --horizon.")
-            raise InputError(" ".join(["No column is left to predict the label from.", *reasons]))
-        others = [transform for _, transform in parsed.values() if transform]
-        transforms = Transforms.unfitted(list(parsed), others, self.options.scale)
+            raise no_features(notes[earlier_notes:])
+        transforms = unfitted_transforms({column: result.transform for column, result in parsed.items()}, self.options)
         return transforms, {column: result.values for column, result in parsed.items()}
 
 
@@ -103,11 +124,25 @@ def _with_known_ahead(
     return list(dict.fromkeys([*features, *known_ahead]))
 
 
+def no_features(notes: list[str]) -> InputError:
+    """Build the error for a table with no feature, given the notes on its columns."""
+    reasons = notes or ["--features may also name the time or the client."]
+    advice = "To forecast the label from its own past, pass --horizon."
+    return InputError(" ".join(["No column is left to predict the label from.", *reasons, advice]))
+
+
+def unfitted_transforms(by_column: Mapping[str, AnyColumnTransform | None], options: TableOptions) -> Transforms:
+    """Return the transforms of these columns. None stands for numbers."""
+    return Transforms.unfitted(list(by_column), list(filter(None, by_column.values())), options.scale)
+
+
+def left_out_notes(count: int, first_row: Any, reason: str, where: Callable[[int], str]) -> list[str]:
+    """Say that so many rows are left out, unless there are none."""
+    return [f"Left out {reason}: {counted(count, 'row')}, the first at {where(int(first_row))}."] if count else []
+
+
 def _note_left_out(table: Table, rows: Ints, reason: str) -> None:
-    if len(rows):
-        table.notes.append(
-            f"Left out {reason}: {counted(len(rows), 'row')}, the first at {table.where(int(rows.min()))}."
-        )
+    table.notes.extend(left_out_notes(len(rows), rows.min(initial=table.height), reason, table.where))
 
 
 def _note_counts_as_classes(values: Values, options: TableOptions, label: Label, classes: Names) -> None:
@@ -128,22 +163,46 @@ def _named_clients(values: Values, options: TableOptions, column: str | None) ->
     return None if column is None else values.names(column, missing=())
 
 
+def find_roles(table: Table, options: TableOptions) -> Roles:
+    """Find the columns that the options name."""
+    label = find_label(table, options.label)
+    time = _find_all(table, options.time, "--time")
+    client = _find_one(table, options.client, "--client")
+    id_column = _find_one(table, options.id, "--id")
+    categorical = _find_all(table, options.categorical, "--categorical")
+    text = _find_all(table, options.text, "--text")
+    series = _find_one(table, options.series, "--series")
+    known_ahead = _find_all(table, options.known_ahead, "--known-ahead")
+    placing = [*filter(None, (client, id_column, series)), *time]
+    features = _feature_columns(table, options, label.column, placing, text)
+    features = _with_known_ahead(features, known_ahead, table, options, [label.column, *placing])
+    return Roles(label, time, client, id_column, series, features, categorical, text, known_ahead)
+
+
+def layout_of(roles: Roles, options: TableOptions, clock: Clock, values: Values) -> TableLayout:
+    """Return how later tables are to be read."""
+    return TableLayout(
+        label=roles.label,
+        client=roles.client,
+        dealt_to=options.clients,
+        clock=clock,
+        categorical=tuple(roles.categorical),
+        missing=options.missing,
+        decimal=options.decimal,
+        decimal_comma=values.decimal_comma,
+        image=_find_one(values.table, options.image, "--image"),
+        id=roles.id,
+        encoding=options.encoding,
+        min_rows=options.min_rows,
+    )
+
+
 def read_first(source: Any, options: TableOptions, least_classes: int = 2) -> FirstTable:
     """Read a table, and place its rows. What had to be decided or left out is added to the table's notes."""
     table = open_table(source, options.header, str(options.label), options.encoding)
-    label = find_label(table, options.label)
-    time_columns = _find_all(table, options.time, "--time")
-    client_column = _find_one(table, options.client, "--client")
-    id_column = _find_one(table, options.id, "--id")
-    categorical = _find_all(table, options.categorical, "--categorical")
-    text_columns = _find_all(table, options.text, "--text")
-    series_column = _find_one(table, options.series, "--series")
-    known_ahead = _find_all(table, options.known_ahead, "--known-ahead")
-    placing = [*filter(None, (client_column, id_column, series_column)), *time_columns]
-    feature_columns = _feature_columns(table, options, label.column, placing, text_columns)
-    feature_columns = _with_known_ahead(feature_columns, known_ahead, table, options, [label.column, *placing])
-
-    values = Values(table, categorical, options.missing, options.decimal, options.time_zone)
+    roles = find_roles(table, options)
+    label = roles.label
+    values = Values(table, roles.categorical, options.missing, options.decimal, options.time_zone)
     numbers = read_measurements(values, label, options.task, must_vary=least_classes > 1)
     classes = None
     if numbers is None:
@@ -153,55 +212,39 @@ def read_first(source: Any, options: TableOptions, least_classes: int = 2) -> Fi
     else:
         labels = as_labels(numbers)
     is_labelled = labels.is_not_null().to_numpy()
-    clients = _named_clients(values, options, client_column)
-    ids = read_ids(values, id_column) if id_column else None
+    clients = _named_clients(values, options, roles.client)
+    ids = read_ids(values, roles.id) if roles.id else None
     counts: Flags = np.ones(table.height, np.bool_) if ids is None else last_of_each_id(ids, is_labelled)
     has_client = counts if clients is None else counts & (clients.codes >= 0)
-    timeline = read_timeline(
-        values, time_columns, options.step, options.time_format, has_client, options.client_per_file
-    )
+    timeline = read_timeline(values, roles.time, options.step, options.time_format, has_client, options.client_per_file)
     if clients is None:
         clients = clients_in_turn(table, options.clients or 1, timeline.rows)
     else:
         clients = only_placed(clients, timeline.rows)
-    if len(clients.names) > MAX_CLIENTS:
-        raise InputError(f"There would be {len(clients.names):,} clients; the limit is {MAX_CLIENTS:,}.")
+    check_client_count(len(clients.names))
 
-    if client_column is not None:
+    if roles.client is not None:
         note_lone_rows(table, clients, timeline.rows)
     unplaced = np.setdiff1d(np.flatnonzero(counts), timeline.rows, assume_unique=True)
-    _note_left_out(table, unplaced, "for want of a client or a time")
-    _note_left_out(table, np.flatnonzero(~counts), "for repeating an id, whose last row with a label counts")
-    if not known_ahead:  # otherwise such rows bring those columns' future values
-        _note_left_out(table, timeline.rows[~is_labelled[timeline.rows]], "for want of a label")
+    _note_left_out(table, unplaced, UNPLACED)
+    _note_left_out(table, np.flatnonzero(~counts), REPLACED)
+    if not roles.known_ahead:  # otherwise such rows bring those columns' future values
+        _note_left_out(table, timeline.rows[~is_labelled[timeline.rows]], UNLABELLED)
 
-    layout = TableLayout(
-        label=label,
-        client=client_column,
-        dealt_to=options.clients,
-        clock=timeline.clock,
-        categorical=tuple(categorical),
-        missing=options.missing,
-        decimal=options.decimal,
-        decimal_comma=values.decimal_comma,
-        image=_find_one(table, options.image, "--image"),
-        id=id_column,
-        encoding=options.encoding,
-        min_rows=options.min_rows,
-    )
+    layout = layout_of(roles, options, timeline.clock, values)
     repeated = int((~counts).sum())
     return FirstTable(
         options,
         values,
         layout,
-        feature_columns,
-        text_columns,
+        roles.features,
+        roles.text,
         labels,
         classes,
         clients,
         ids,
         timeline,
         repeated,
-        series_column,
-        known_ahead,
+        roles.series,
+        roles.known_ahead,
     )

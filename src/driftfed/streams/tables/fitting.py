@@ -1,6 +1,7 @@
 """Fitting a table's encoding: its labels and its transforms. The simulator and a server of real sites share this."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -96,6 +97,28 @@ def fit_up_to_and_past(
 
     before = fit_encoding(encoding, layout, period._replace(stop=step), ask)
     return before, fit_encoding(before, layout, period._replace(start=step), ask)
+
+
+def fit_in_batches(
+    step: int, encoding: Encoding, layout: TableLayout, period: Period, batches: Iterable[pl.DataFrame]
+) -> tuple[Encoding, Encoding]:
+    """Do as `fit_up_to_and_past` for rows that come in batches of whole steps."""
+    before = encoding
+    start = period.start
+    waiting = []  # The warm-up is fitted at once.
+    for rows, following in itertools.pairwise(itertools.chain(batches, [None])):
+        assert rows is not None
+        waiting.append(rows)
+        stop = period.stop if following is None else following["step"][0]
+        if stop < period.warm_up:
+            continue
+        part = period._replace(start=start, stop=stop)
+        up_to, encoding = fit_up_to_and_past(min(max(step, start), stop), encoding, layout, part, pl.concat(waiting))
+        if start <= step:
+            before = up_to
+        start = stop
+        waiting = []
+    return before, encoding
 
 
 def _fit_classes(classes: Vocabulary, layout: TableLayout, period: Period, ask: Ask) -> Vocabulary:

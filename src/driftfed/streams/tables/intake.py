@@ -11,7 +11,7 @@ from driftfed._support.arrays import Flags
 from driftfed.errors import InputError, counted
 from driftfed.streams.tables.append_state import AppendState
 from driftfed.streams.tables.columns import parse_column
-from driftfed.streams.tables.deduplication import row_digests, seen_before
+from driftfed.streams.tables.deduplication import KNOWN_ROWS, row_digests, seen_before
 from driftfed.streams.tables.format_1 import format_1_digests
 from driftfed.streams.tables.later import LaterTable
 from driftfed.streams.tables.revisions import revise, with_new_ids
@@ -165,10 +165,10 @@ def _add_new(intake: Intake, new: pl.DataFrame, later: LaterTable) -> None:
         intake.state = replace(state, ids=ids)
         return
     found = f"{repeats:,} of these {counted(new.height, 'row')} have been added before, to the last value."
-    if 2 * repeats > new.height:
+    if 2 * repeats > min(new.height, KNOWN_ROWS):
         raise InputError(f"{found} Leave them out, or have that done row by row with --id COL.")
     if repeats:
         notes.append(f"{found} They count again, unless rows are told apart by --id COL.")
     is_labelled = new.select(IS_LABELLED).to_series().to_numpy()
     intake.new = new
-    intake.state = replace(state, row_digests=np.concatenate([state.row_digests, digests[is_labelled]]))
+    intake.state = replace(state, row_digests=np.concatenate([state.row_digests, digests[is_labelled]])[-KNOWN_ROWS:])

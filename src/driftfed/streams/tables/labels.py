@@ -43,7 +43,7 @@ def read_measurements(values: Values, label: Label, task: TaskName | None, must_
     """Return the label as numbers, with NaN where it is missing, or None if it is to be read as classes."""
     column = label.column
     if task == "regression":
-        numbers = _demanded_numbers(values, label)
+        numbers = demanded_numbers(values, label)
         present = numbers[~np.isnan(numbers)]
         if not len(present) or (must_vary and present.min() == present.max()):
             state = f"is {present[0]:g} in every labelled row" if len(present) else "is missing in every row"
@@ -55,7 +55,7 @@ def read_measurements(values: Values, label: Label, task: TaskName | None, must_
     return if_numbers if if_numbers is not None and are_measurements(if_numbers) else None
 
 
-def _demanded_numbers(values: Values, label: Label) -> Floats:
+def demanded_numbers(values: Values, label: Label) -> Floats:
     """Return the label as numbers, or say why it is none."""
     column = label.column
     if label.comparison:
@@ -128,7 +128,12 @@ def _classes(values: Values, label: Label) -> Names:
 def read_classes(values: Values, label: Label, least: int = 2) -> Names:
     """Return the classes and each row's class, and refuse fewer than ``least`` or too many."""
     classes = _classes(values, label)
-    seen = [classes.names[code] for code in np.unique(classes.codes) if code >= 0]
+    check_class_count([classes.names[code] for code in np.unique(classes.codes) if code >= 0], label, least)
+    return classes
+
+
+def check_class_count(seen: Sequence[str], label: Label, least: int) -> None:
+    """Refuse a label of which fewer than ``least`` classes occur, or too many."""
     if len(seen) < least:
         state = f"is {seen[0]!r} in every labelled row" if seen else "is missing in every row"
         raise InputError(f"The label {label.column!r} {state}, so there is nothing to tell apart.")
@@ -137,7 +142,6 @@ def read_classes(values: Values, label: Label, least: int = 2) -> Names:
             f"The label {label.column!r} has {len(seen):,} classes ({listing(seen, 3)}); the limit is "
             f"{MAX_CLASSES:,}. Is it the right column?"
         )
-    return classes
 
 
 def later_classes(values: Values, column: str, known: Sequence[str]) -> Names:

@@ -18,7 +18,7 @@ from driftfed._support.arrays import Flags, Floats, Ints, run_bounds
 from driftfed.streams.tables.identifiers import is_numbering
 
 _CANDIDATE_ROWS = 500_000  # A longer table is thinned before its rows are counted and sampled.
-_CHECKED_ROWS = 12_000
+CHECKED_ROWS = 12_000
 _CLIENT_ROWS = 100  # Clients are left out rather than sampled more thinly than this.
 _RARE_CLASS_ROWS = 300  # A rare class is sampled up to this many rows,
 _ALL_RARE_ROWS = 3_000  # and all of them together up to this many.
@@ -95,7 +95,7 @@ def leak_notes(numbers: Mapping[str, Floats], categories: Mapping[str, Ints], y:
     for name, column in [*numbers.items(), *categories.items()]:
         drop = f"Leave it out with --drop {name!r}."
         ordered = name in numbers
-        if ordered and is_numbering(name, numbers[name][:_CHECKED_ROWS], clients[:_CHECKED_ROWS]):
+        if ordered and is_numbering(name, numbers[name][:CHECKED_ROWS], clients[:CHECKED_ROWS]):
             notes.append(f"{name!r} looks like an identifier: it numbers the rows and describes none. {drop}")
             continue
         values = column[sample.rows]
@@ -123,7 +123,7 @@ def _sample(y: Ints, clients: Ints) -> _Sample:
 def _sampled_rows(y: Ints, clients: Ints) -> Ints:
     """Draw about equally many rows from each client, and more from rare classes, in a random order."""
     random = np.random.default_rng(0)
-    if len(y) <= _CHECKED_ROWS:
+    if len(y) <= CHECKED_ROWS:
         return random.permutation(len(y))
     stride = -(-len(y) // _CANDIDATE_ROWS)
     rows = np.arange(0, len(y) - stride + 1, stride)
@@ -132,10 +132,10 @@ def _sampled_rows(y: Ints, clients: Ints) -> Ints:
     clients = clients[rows]
 
     sizes = np.bincount(clients)
-    quota = max(_CLIENT_ROWS, _CHECKED_ROWS // int(np.count_nonzero(sizes)))
+    quota = max(_CLIENT_ROWS, CHECKED_ROWS // int(np.count_nonzero(sizes)))
     turn = random.permutation(len(sizes))
     chosen = np.zeros(len(sizes), np.bool_)
-    chosen[turn] = np.cumsum(np.minimum(sizes, quota)[turn]) <= _CHECKED_ROWS
+    chosen[turn] = np.cumsum(np.minimum(sizes, quota)[turn]) <= CHECKED_ROWS
     eligible = chosen[clients]
 
     class_sizes = np.bincount(y, eligible)

@@ -23,6 +23,7 @@ def find_strays(rows: pl.DataFrame, clock: Clock, usual_step_rows: float = 0.0) 
     """Return whether each row comes after a pause that is unusually long, with few others.
 
     Time is counted in ticks: days, or steps if those are shorter. ``usual_step_rows`` is known from earlier steps.
+    If the rows have a ``count``, each stands for so many.
     """
     if clock.unit == "rows" or not rows.height:
         return np.zeros(rows.height, np.bool_)
@@ -31,7 +32,8 @@ def find_strays(rows: pl.DataFrame, clock: Clock, usual_step_rows: float = 0.0) 
     is_daily = clock.unit != "values" and step_days > 1
     ticks_per_step = math.ceil(step_days) if is_daily else 1
     ticks = rows["time"].to_numpy() // DAY if is_daily else steps
-    distinct, first_rows, counts = np.unique(ticks, return_index=True, return_counts=True)
+    distinct, first_rows, places = np.unique(ticks, return_index=True, return_inverse=True)
+    counts = np.bincount(places, rows["count"] if "count" in rows.columns else None)
 
     cut = None
     for position in range(len(distinct) - 1, max(len(distinct) - _RECENT, 0), -1):
