@@ -37,7 +37,7 @@ def one_row_cells(values):
 
 
 def test_input_terms_are_uncorrelated_with_unit_variance(basis):
-    terms = basis.input_terms(basis.design(read_samples(STREAM)[0].inputs))
+    terms = basis.input_terms(basis.design(next(read_samples(STREAM)[0].pieces()).inputs))
     assert terms.shape[1] > 2
     assert np.cov(terms.T) == pytest.approx(np.eye(terms.shape[1]), abs=2e-3)
 
@@ -45,7 +45,7 @@ def test_input_terms_are_uncorrelated_with_unit_variance(basis):
 def test_the_sums_of_a_cell_are_in_the_order_of_the_terms(basis):
     ((_, _, sums),) = StreamClients(STREAM).cells(basis)
     assert {name: array.shape for name, array in sums.items()} == cell_shapes(basis, 8)
-    samples = read_samples(STREAM)[0]
+    samples = next(read_samples(STREAM)[0].pieces())
     column = basis.standardised(samples.inputs)[:, 1].reshape(8, -1)
     wrong = (basis.design(samples.inputs) @ basis.reference)[:, 1]
     wrong = (wrong - wrong.mean() + samples.labels.mean() > 0.5) != samples.labels
@@ -60,7 +60,7 @@ def test_the_sums_of_a_cell_are_in_the_order_of_the_terms(basis):
 
 
 def test_the_models_from_sums_are_ridge_regressions_on_the_rows(basis):
-    samples = read_samples(STREAM)[0]
+    samples = next(read_samples(STREAM)[0].pieces())
     design = basis.design(samples.inputs).astype(np.float64)
     step = np.arange(len(design)) // CELL_SIZE
     parts = 2 * (step >= 4) + step % 2
@@ -100,3 +100,23 @@ def test_a_season_is_told_apart_from_a_step_and_a_trend():
     fit = fit_seasons({0: one_row_cells(values[:, None])}, [Cycle(50, 8)], {0: [Transition(120, 120)]})
     assert fit.expected[0].season[:, 0] == pytest.approx(season, abs=0.15)
     assert fit.expected[0].trend[:, 0] == pytest.approx(trend, abs=0.15)
+
+
+@pytest.mark.parametrize(("name", "samples"), [("sine-2", 100), ("plane-sudden", 100), ("plane-sudden", 3)])
+def test_samples_that_lie_on_disk_in_pieces_give_the_same_basis_and_sums(monkeypatch, name, samples):
+    named = Scenario.named(name)
+    stream = Scenario(named.concepts, Schedule(2, 40, [Change(20, 1)]), samples=samples)
+    whole = StreamClients(stream)
+    monkeypatch.setattr("driftfed.diagnosis.clients.samples.HELD_VALUES", 60 * samples)
+    monkeypatch.setattr("driftfed.diagnosis.clients.samples.PIECE_ROWS", 4 * samples)
+    assert len(read_samples(stream)[0]) > 5
+    in_pieces = StreamClients(stream)
+    basis = fit_basis(whole)
+    assert fit_basis(in_pieces).reference == pytest.approx(basis.reference, abs=1e-3)
+    for (_, _, found), (_, _, expected) in zip(in_pieces.cells(basis), whole.cells(basis), strict=True):
+        for key, sums in expected.items():
+            assert found[key] == pytest.approx(sums, rel=1e-3, abs=1e-3)
+    cells = np.array([(0, step, 2 * (step >= 20) + step % 2, WHOLE) for step in range(40)])
+    assert np.hstack(compare_models(in_pieces, basis, cells)) == pytest.approx(
+        np.hstack(compare_models(whole, basis, cells))
+    )

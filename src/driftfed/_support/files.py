@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock, Timeout
 
@@ -27,24 +28,33 @@ def explained(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write to {path}: {error.strerror or error}.") from None
 
 
-def _write_through(path: Path, content: bytes) -> None:
-    """Write a file, and wait until it has reached the disk."""
+@contextmanager
+def _written_through(path: Path) -> Iterator[IO[bytes]]:
+    """Give a file to write, and wait until it has reached the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        file.write(content)
+        yield file
         file.flush()
         os.fsync(file.fileno())
 
 
-def write_file(path: Path, content: bytes) -> None:
-    """Replace one file atomically."""
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Give a file to write, which then replaces this one atomically."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with explained(path):
         try:
-            _write_through(partial, content)
+            with _written_through(partial) as file:
+                yield file
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Replace one file atomically."""
+    with replacing(path) as file:
+        file.write(content)
 
 
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -56,7 +66,8 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
     with explained(folder):
         try:
             for name, content in files.items():
-                _write_through(folder / STAGED / name, content)
+                with _written_through(folder / STAGED / name) as file:
+                    file.write(content)
             _check_targets(folder, files)
             (folder / STAGED).rename(folder / COMMITTED)
         finally:

@@ -1,17 +1,17 @@
 """The file of a comparison's predictions: a row for each scored row and strategy, at the first seed."""
 
-import io
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import polars as pl
 
-from driftfed._support.files import Place, write_file
-from driftfed._support.spreadsheets import as_csv, guarded_columns
+from driftfed._support.files import Place
+from driftfed._support.table_files import write_table
 from driftfed.engine.backtest import Packed, unpacked
-from driftfed.errors import InputError, listing, warn
+from driftfed.errors import InputError
 from driftfed.store.folder import is_own_path
+from driftfed.store.outcome import Outcome
 from driftfed.streams.schema import Schema
 from driftfed.streams.tables.row_times import with_readable_times
 
@@ -44,20 +44,9 @@ def checked_backtest_path(place: Place, folder: Place | None, overwrite: bool, i
     return checked_table_path("--predictions", place, overwrite, inputs)
 
 
-def write_table(path: Path, frame: pl.DataFrame) -> None:
-    """Write Parquet, or CSV that is safe to open in a spreadsheet, as the path's ending says."""
-    if path.suffix.lower() == ".parquet":
-        buffer = io.BytesIO()
-        frame.write_parquet(buffer)
-        write_file(path, buffer.getvalue())
-        return
-    if guarded := guarded_columns(frame):
-        note = (
-            f"In {listing(map(repr, guarded))}, text that starts like a formula has been given an apostrophe, so "
-            "it no longer equals the input's. Write a .parquet file to keep it as it is."
-        )
-        warn(note)
-    write_file(path, as_csv(frame))
+def write_backtest(path: Path, outcome: Outcome) -> None:
+    """Write the predictions that an outcome has kept."""
+    write_table(path, [backtest_table(outcome.backtests, outcome.manifest.stream)])
 
 
 def backtest_table(backtests: Mapping[str, Packed], schema: Schema) -> pl.DataFrame:

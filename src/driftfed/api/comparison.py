@@ -7,7 +7,7 @@ from typing import Any
 
 from driftfed._support.files import Place
 from driftfed._support.user_code import temporary_search_path
-from driftfed.api.backtest import backtest_table, checked_backtest_path, write_table
+from driftfed.api.backtest import checked_backtest_path, write_backtest
 from driftfed.api.planning import DEFAULT_SEEDS, Plan, Strategies, execute_plans, model_as_begun, plan
 from driftfed.api.private_comparison import compare_privately
 from driftfed.api.results import Results
@@ -38,7 +38,7 @@ def _execute(planned: Plan, place: Path | None, workers: Workers, progress: bool
 def _with_backtest_written(outcome: Outcome, path: Path | None) -> Results:
     """Write the predictions if a path is given, and return the results without them."""
     if path:
-        write_table(path, backtest_table(outcome.backtests, outcome.manifest.stream))
+        write_backtest(path, outcome)
     return Results(dataclasses.replace(outcome, backtests={}))
 
 

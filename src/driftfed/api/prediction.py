@@ -1,6 +1,7 @@
 """A stored run's last models at work on new rows."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -71,7 +72,7 @@ class Predictor:
             outcome.state_files, labels.index(self.label), seed, has_rule
         )
         self.rule = rule_on_demand(rule, demand, outcome, self.label, seed) if demand else rule
-        self._positions = {name: position for position, name in enumerate(clients)}
+        self._positions: dict[str | None, int] = {name: position for position, name in enumerate(clients)}
 
         architecture = stored_model(manifest, model)
         schema = manifest.stream
@@ -93,18 +94,17 @@ class Predictor:
         self._model = build_model(architecture, known_after(schema, schema.steps) if has_grown else schema, device)
         self._assignment = state.assignment
 
-    def predict(self, later: LaterTable, client: str | None) -> Answers:
-        """Predict each row under its client's mixture, or under the default one if the run has not met the client."""
-        answers = self.answer(_encoder(later), _clients_of(later, client))
-        later.warn()
-        return answers
+    def columns(self, later: LaterTable, client: str | None, warns: bool = True) -> pl.DataFrame:
+        """Return each row's ``prediction``, with its interval or with its classes' probabilities.
 
-    def columns(self, later: LaterTable, client: str | None) -> pl.DataFrame:
-        """Return each row's ``prediction``, with its interval or with its classes' probabilities."""
-        answers = self.predict(later, client)
+        A row gets its client's mixture, or the default one if the run has not met the client.
+        """
+        clients = clients_of(later, client)
+        answers = self.answer(_encoder(later), clients, warns)
+        if warns:
+            later.warn()
         if self._schema.target is None:
             return self._task.prediction_columns(*answers)
-        clients = _clients_of(later, client)
         centre, scale = self._schema.target.standards(clients, np.ones(len(clients), np.int64), self._schema.steps)
         return self.intervals(answers, centre, scale, clients)
 
@@ -135,7 +135,9 @@ class Predictor:
     def answer(self, encode: Callable[[Ints], Floats], clients: list[str | None], warns: bool = True) -> Answers:
         """Return the mixtures' outputs for some samples, given their clients and the function to their features."""
         height = len(clients)
-        positions = self._positions_of(clients, warns)
+        if warns:
+            self.warn_of_unknown_clients(Counter(clients))
+        positions = np.array([self._positions.get(name, UNSEEN_CLIENT) for name in clients])
         predictions = np.empty((height, self._model.task.outputs), np.float32)
         chosen: Targets = np.empty(height, self._model.task.target_type)
         chunks = min(height, 1 + height * self._input_width // _CHUNK_VALUES)
@@ -162,13 +164,12 @@ class Predictor:
         (weights,) = in_public_order({0: flat}, Linear(), self._schema).values()
         return build_model(Linear(), self._schema, device=None).state_dict(weights)
 
-    def _positions_of(self, names: Any, warns: bool) -> Ints:
-        """Return the position of each row's client, and warn of those that the run has not met."""
-        if warns and (unseen := [name for name in names if name not in self._positions]):
-            who = listing(("not given" if name is None else repr(name) for name in dict.fromkeys(unseen)), 5)
-            note = f"The client is unknown ({who}), so the model for newcomers serves: {counted(len(unseen), 'row')}."
-            warn(note)
-        return np.array([self._positions.get(name, UNSEEN_CLIENT) for name in names])
+    def warn_of_unknown_clients(self, rows_by_client: Mapping[str | None, int]) -> None:
+        """Warn of those among some clients that the run has not met."""
+        if unknown_rows := {name: rows for name, rows in rows_by_client.items() if name not in self._positions}:
+            who = listing(("not given" if name is None else repr(name) for name in unknown_rows), 5)
+            rows = counted(sum(unknown_rows.values()), "row")
+            warn(f"The client is unknown ({who}), so the model for newcomers serves: {rows}.")
 
     def _predict_sorted(self, x: Matrix, positions: Ints) -> Answers:
         clients, sizes = np.unique(positions, return_counts=True)
@@ -179,17 +180,6 @@ class Predictor:
         x = with_columns(x, self._order.features)
         predictions, chosen = answer_with(self._model, pool, in_pool, x, bounds_of(sizes))
         return Answers(predictions[:, np.argsort(self._order.classes)], self._order.classes[chosen])
-
-
-def prediction_table(predictor: Predictor, later: LaterTable, client: str | None) -> pl.DataFrame:
-    """Return a row for each of the table's: its id if there is one, the predictions, and its client and time."""
-    table = predictor.columns(later, client)
-    clients = later.clients() if client is None else pl.Series("client", [client] * table.height)
-    table = table.with_columns(clients, later.written_times())
-    if later.layout.id and later.has(later.layout.id):
-        ids = later.values.text(later.column(later.layout.id))
-        table.insert_column(0, ids.alias("id") if ids.name in table.columns else ids)
-    return table
 
 
 def _read_levels(given: str | float | Iterable[float]) -> list[float]:
@@ -204,7 +194,8 @@ def _read_levels(given: str | float | Iterable[float]) -> list[float]:
     return levels
 
 
-def _clients_of(later: LaterTable, client: str | None) -> list[str | None]:
+def clients_of(later: LaterTable, client: str | None) -> list[str | None]:
+    """Return each row's client: the one that is given, or else the table's."""
     return later.clients().to_list() if client is None else [client] * later.table.height
 
 
@@ -216,7 +207,9 @@ def _encoder(later: LaterTable) -> Callable[[Ints], Floats]:
         paths = image_paths(later.values, later.column(later.layout.image), every_row)
         return picture_images("", paths, (), every_row, schema.image[1:]).take
     rows = later.rows_to_predict()
-    later.table.notes.extend(later.transforms.notes_on_prediction(rows))
+    if not later.values.is_part:  # A part may be unlike the whole.
+        later.table.notes.extend(later.transforms.numbers.notes_on_later(rows))
+    later.table.notes.extend(later.transforms.notes_on_new_names(rows))
     encode = later.transforms.encoder(rows)
 
     def features(chosen: Ints) -> Floats:

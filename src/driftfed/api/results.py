@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats
@@ -12,6 +13,7 @@ from driftfed._support.files import Place, write_file
 from driftfed._support.names import name_of
 from driftfed.api.forecasting import forecast_table
 from driftfed.api.prediction import Predictor
+from driftfed.api.prediction_tables import prediction_tables
 from driftfed.api.saving import save_with_report, write_report
 from driftfed.errors import InputError
 from driftfed.federation.assignment import Key
@@ -21,7 +23,7 @@ from driftfed.options.thresholds import Demand, Thresholding
 from driftfed.store import folder
 from driftfed.store.claims import claimed
 from driftfed.store.outcome import Outcome
-from driftfed.streams.tables.later import LaterTable, open_later
+from driftfed.streams.tables.later import open_later
 
 
 class Results:
@@ -32,6 +34,7 @@ class Results:
 
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
+        self._last_predictor: tuple[object, Predictor] | None = None  # with the choices that it was built for
 
     @staticmethod
     def load(path: Place) -> Results:
@@ -131,9 +134,8 @@ class Results:
             raise InputError("The label is a number, so there are no probabilities. Use predict.")
         if self._outcome.manifest.stream.forecasting:
             return self.forecast(table, strategy, **options).select(f"p({name})" for name in self.classes).to_numpy()
-        predictor, later, client = self._prepare(table, strategy, options)
-        assert later is not None
-        return predictor.predict(later, client).predictions
+        predictions = self._predictions(table, strategy, options)
+        return np.column_stack([predictions[f"p({name})"] for name in self.classes])
 
     def predict(self, table: Any, strategy: str | None = None, **options: Any) -> list[Any]:
         """Return each row's number, in the label's unit, or else the name of its class.
@@ -148,9 +150,7 @@ class Results:
         """
         if self._outcome.manifest.stream.forecasting:
             return self.forecast(table, strategy, **options)["prediction"].to_list()
-        predictor, later, client = self._prepare(table, strategy, options, _demand_among(options))
-        assert later is not None
-        return predictor.columns(later, client)["prediction"].to_list()
+        return self._predictions(table, strategy, options, _demand_among(options))["prediction"].to_list()
 
     def predict_interval(self, table: Any, strategy: str | None = None, **options: Any) -> pl.DataFrame:
         """Return each row's ``prediction`` of a number, with the ``lower`` and ``upper`` end of its interval.
@@ -162,9 +162,7 @@ class Results:
             raise InputError("The label is a class, so there are no intervals. Use predict_proba.")
         if self._outcome.manifest.stream.forecasting:
             return self.forecast(table, strategy, **options).select("prediction", "lower", "upper", r"^q\(.*$")
-        predictor, later, client = self._prepare(table, strategy, options)
-        assert later is not None
-        return predictor.columns(later, client)
+        return self._predictions(table, strategy, options)
 
     def forecast(self, table: Any = None, strategy: str | None = None, **options: Any) -> pl.DataFrame:
         """Return each series' next forecast at each horizon or, given a table, those that start from its labelled rows.
@@ -181,19 +179,28 @@ class Results:
         """
         if self._outcome.manifest.stream.forecasting is None:
             raise InputError("The run has no horizon, so it gives no forecasts. Use predict.")
-        return forecast_table(self._outcome, *self._prepare(table, strategy, options, _demand_among(options)))
+        predictor, reading, client = self._prepare(strategy, options, _demand_among(options))
+        later = None if table is None else open_later(table, self._outcome.manifest.stream, reading)
+        return forecast_table(self._outcome, predictor, later, client)
+
+    def _predictions(
+        self, table: Any, strategy: str | None, options: dict[str, Any], demand: Demand | None = None
+    ) -> pl.DataFrame:
+        predictor, reading, client = self._prepare(strategy, options, demand)
+        return pl.concat(prediction_tables(predictor, table, self._outcome.manifest.stream, reading, client))
 
     def _prepare(
-        self, table: Any, strategy: str | None, options: dict[str, Any], demand: Demand | None = None
-    ) -> tuple[Predictor, LaterTable | None, str | None]:
-        """Return the predictor, the opened table, and the client that the options give to all its rows."""
+        self, strategy: str | None, options: dict[str, Any], demand: Demand | None
+    ) -> tuple[Predictor, ReadingOptions, str | None]:
+        """Return the predictor, how to read the table, and the client that the options give to all its rows."""
         client = options.pop("client", None)
         choices = {name: options.pop(name, None) for name in ("seed", "model", "device", "quantiles")}
-        predictor = Predictor(self._outcome, strategy, demand=demand, **choices)
-        schema = self._outcome.manifest.stream
-        reading = ReadingOptions.checked(options)
-        later = None if table is None and schema.forecasting else open_later(table, schema, reading)
-        return predictor, later, None if client is None else name_of(client)
+        has_plain_choices = all(isinstance(choice, str | int | float | None) for choice in choices.values())
+        key = (strategy, demand, choices) if has_plain_choices else object()
+        last = self._last_predictor
+        if last is None or last[0] != key:
+            last = self._last_predictor = key, Predictor(self._outcome, strategy, demand=demand, **choices)
+        return last[1], ReadingOptions.checked(options), None if client is None else name_of(client)
 
     def state_dicts(
         self, strategy: str | None = None, *, seed: int | None = None, model: GivenModel | None = None

@@ -8,7 +8,7 @@ from typing import Any
 from driftfed._support import files
 from driftfed._support.files import Place
 from driftfed._support.user_code import temporary_search_path
-from driftfed.api.backtest import backtest_table, checked_backtest_path, write_table
+from driftfed.api.backtest import checked_backtest_path, write_backtest
 from driftfed.api.planning import Plan, execute_plans
 from driftfed.api.results import Results
 from driftfed.api.saving import report_paths, save_with_report
@@ -158,7 +158,7 @@ def update_folder(
         (outcome,) = execute_plans([planned], workers, progress)
         outcome = with_last_update(watched(outcome, stream, runs[0], stored_history(stored), unkept), stored)
         if backtest_path:  # before the update is committed, since it cannot be repeated
-            write_table(backtest_path, backtest_table(outcome.backtests, outcome.manifest.stream))
+            write_backtest(backtest_path, outcome)
 
         # An update that changed nothing, as a repeated one does, leaves the one before it open to `undo`.
         has_changed = any(counts[kind] for kind in ("new", "corrected", "labelled", "unplaced")) or allow_gap

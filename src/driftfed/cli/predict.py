@@ -1,13 +1,15 @@
 """``driftfed predict``."""
 
-import io
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from driftfed.cli import options as o
-from driftfed.errors import InputError, counted, listing, warn
+from driftfed.errors import counted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FILES_HELP = "Tables with the run's columns. With none, a forecasting run gives each series' next forecast."
 _QUANTILES_HELP = "For a numeric label, also give these quantiles, such as 0.1,0.5,0.9."
@@ -29,48 +31,39 @@ def predict(
     **given: Any,
 ) -> None:
     """Give each row a number, or a class and probabilities, from its client's current mixture of models."""
-    from driftfed._support.files import write_file
-    from driftfed._support.spreadsheets import as_csv, guarded_columns
+    from driftfed._support.table_files import write_table
+    from driftfed.api.backtest import checked_table_path
     from driftfed.api.forecasting import forecast_table
-    from driftfed.api.prediction import Predictor, prediction_table
+    from driftfed.api.prediction import Predictor
+    from driftfed.api.prediction_tables import prediction_tables
     from driftfed.options.table import ReadingOptions
     from driftfed.options.thresholds import Thresholding
     from driftfed.store.folder import load
     from driftfed.streams.tables.later import open_later
 
     outcome = load(folder.expanduser())
-    out = out.expanduser()
-    _check_output(out, files or [], overwrite)
+    out = checked_table_path("--out", out, overwrite, files or [])
     thresholding = Thresholding.checked({name: given.pop(name) for name in o.THRESHOLDING})
     predictor = Predictor(outcome, strategy, seed, model, device, thresholding.demand(), quantiles)
     schema = outcome.manifest.stream
-    later = open_later(files, schema, ReadingOptions.checked(o.given(given))) if files else None
-    if later and not schema.forecasting:
-        frame = prediction_table(predictor, later, client)
+    reading = ReadingOptions.checked(o.given(given))
+    if files and not schema.forecasting:
+        tables = prediction_tables(predictor, files, schema, reading, client, with_identifiers=True)
     else:
-        frame = forecast_table(outcome, predictor, later, client)
-    if out.suffix.lower() == ".csv":
-        if guarded := guarded_columns(frame):
-            note = (
-                f"In {listing(map(repr, guarded))}, text that starts like a formula has been given an apostrophe, so "
-                "it no longer equals the input's. Write a .parquet file to keep it as it is."
-            )
-            warn(note)
-        write_file(out, as_csv(frame))
-    else:
-        buffer = io.BytesIO()
-        frame.write_parquet(buffer)
-        write_file(out, buffer.getvalue())
-    print(f"{predictor.label} predicted {counted(frame.height, 'row')}: {out}")
-    if (rule := predictor.rule).positive is not None:
-        flagged = counted(frame.filter(prediction=rule.positive).height, "row")
-        print(f"{rule.positive!r} is predicted where its probability is {rule.threshold:.3g} or more: {flagged}.")
+        later = open_later(files, schema, reading) if files else None
+        tables = iter([forecast_table(outcome, predictor, later, client)])
 
+    rule = predictor.rule
+    rows = flagged = 0
 
-def _check_output(out: Path, inputs: list[str], overwrite: bool) -> None:
-    if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out must end in .csv or .parquet, which {out.name} does not.")
-    if any(Path(file).resolve() == out.resolve() for file in inputs):
-        raise InputError(f"{out} is the input. Choose another name.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another name, or pass --overwrite.")
+    def counting(table: "pl.DataFrame") -> "pl.DataFrame":
+        nonlocal rows, flagged
+        rows += table.height
+        flagged += 0 if rule.positive is None else table.filter(prediction=rule.positive).height
+        return table
+
+    write_table(out, map(counting, tables))
+    print(f"{predictor.label} predicted {counted(rows, 'row')}: {out}")
+    if rule.positive is not None:
+        where = f"where its probability is {rule.threshold:.3g} or more"
+        print(f"{rule.positive!r} is predicted {where}: {counted(flagged, 'row')}.")

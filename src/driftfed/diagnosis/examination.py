@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from driftfed._support.activity import report_activity
 from driftfed._support.arrays import Floats
 from driftfed.diagnosis.changes import DetectedChange, describe_changes
 from driftfed.diagnosis.chosen_cells import AFTER, BEFORE, choose_cells
@@ -76,11 +77,13 @@ def examine(clients: Clients) -> Examination:
     if not summaries:
         return Examination(schema, thin_clients, features=dict.fromkeys(DEFINITIONS))
 
+    report_activity("Looking for changes")
     criteria = Criteria.of(term_list(basis), is_forecast=schema.forecasting is not None)
     detection = detect(summaries, criteria, schema)
     patterns = find_patterns(detection, summaries, criteria)
     variances = concept_variances(list(summaries.values()))
     period = max((season.period for season in patterns.seasons), default=0)
+    report_activity("Judging the changes")
     judgements = dict(_judgements(clients, basis, criteria, detection, variances, period))
     segments = find_concepts(detection.timelines, summaries, variances)
     names = Columns.of(schema).names

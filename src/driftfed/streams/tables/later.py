@@ -16,12 +16,13 @@ from driftfed.options.table import ReadingOptions
 from driftfed.streams.parsing.ids import read_ids
 from driftfed.streams.parsing.spellings import match_spellings
 from driftfed.streams.parsing.values import Values
+from driftfed.streams.readers.large_table import LargeTable
 from driftfed.streams.readers.table import Table
 from driftfed.streams.schema import Schema, TableLayout
 from driftfed.streams.tables.clients import clients_by_file
 from driftfed.streams.tables.clock import continue_timeline
 from driftfed.streams.tables.labels import as_labels, compared, later_classes
-from driftfed.streams.tables.sources import open_table
+from driftfed.streams.tables.sources import open_if_large, open_table
 from driftfed.streams.transforms.base import field_of
 from driftfed.streams.transforms.categories import as_series
 from driftfed.streams.transforms.numbers import read_numbers
@@ -155,11 +156,34 @@ def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = Non
     The header is found by a column that the table must have: a feature or, if it ``has_ids``, the run's id.
     """
     reading = reading or ReadingOptions()
-    layout = schema.table or TableLayout.of_export()
-    transforms = schema.transforms or Transforms.identity(() if layout.image else schema.features)
+    layout, transforms = _settled(schema)
     if isinstance(source, np.ndarray) and source.ndim > 1:
         source = _array_as_frame(source, transforms)
+    table = open_table(source, *_how_to_open(schema, reading, has_ids))
 
+    categorical = [name for column in layout.categorical if (name := table.lookup(column))]
+    missing = (*layout.missing, *reading.missing)
+    values = Values(table, categorical, missing, reading.decimal or layout.decimal, reading.time_zone)
+    values.is_later = True
+    values.time_format = reading.time_format
+    values.usual_mark = "," if layout.decimal_comma and not table.commas else None
+    values.date_order = layout.clock.order
+    return LaterTable(schema, layout, transforms, values)
+
+
+def open_later_if_large(source: Any, schema: Schema, reading: ReadingOptions) -> LargeTable | None:
+    """Open files that are too large to hold, as `open_later` would. Return None for anything else."""
+    return open_if_large(source, *_how_to_open(schema, reading, has_ids=False))
+
+
+def _settled(schema: Schema) -> tuple[TableLayout, Transforms]:
+    layout = schema.table or TableLayout.of_export()
+    return layout, schema.transforms or Transforms.identity(() if layout.image else schema.features)
+
+
+def _how_to_open(schema: Schema, reading: ReadingOptions, has_ids: bool) -> tuple[bool | None, str, str | None]:
+    """Return whether the files have a header, a column that they must have, and their encoding."""
+    layout, transforms = _settled(schema)
     columns = [*transforms.columns, *filter(None, [layout.image])]
     if schema.forecasting:
         columns = [layout.label.column, *schema.forecasting.columns.columns]
@@ -170,16 +194,7 @@ def open_later(source: Any, schema: Schema, reading: ReadingOptions | None = Non
     known_column = layout.id if has_ids and layout.id else feature
     if schema.forecasting:
         known_column = layout.clock.columns[0]
-    table = open_table(source, header, known_column, reading.encoding or layout.encoding)
-
-    categorical = [name for column in layout.categorical if (name := table.lookup(column))]
-    missing = (*layout.missing, *reading.missing)
-    values = Values(table, categorical, missing, reading.decimal or layout.decimal, reading.time_zone)
-    values.is_later = True
-    values.time_format = reading.time_format
-    values.usual_mark = "," if layout.decimal_comma and not table.commas else None
-    values.date_order = layout.clock.order
-    return LaterTable(schema, layout, transforms, values)
+    return header, known_column, reading.encoding or layout.encoding
 
 
 def _array_as_frame(array: Any, transforms: Transforms) -> pl.DataFrame:

@@ -128,9 +128,8 @@ class Transforms(Stored):
         """Say what a user should know of how the columns are encoded."""
         return self.numbers.notes_on_fit(skipped=[transform.column for transform in self.others])
 
-    def notes_on_prediction(self, rows: pl.DataFrame) -> Iterator[str]:
-        """Say what is unusual in some rows that are to be predicted."""
-        yield from self.numbers.notes_on_later(rows)
+    def notes_on_new_names(self, rows: pl.DataFrame) -> Iterator[str]:
+        """Say which names are unknown in some rows that are to be predicted."""
         for transform in self._active():
             if isinstance(transform, Categories) and (names := transform.unknown_names(rows)):
                 yield f"New in {transform.column!r}, and taken as missing: {listing(map(repr, names), 5)}."
