@@ -28,8 +28,9 @@ _JITTER = 1e-6  # keeps the matrix positive definite, whatever its scale
 _EXCLUDING_PENALTY = 1e9
 _NEEDED_RISE = 0.004  # an expert is needed if the Brier score rises by this share without it
 _DRIFTING_RISE = 0.02  # the stream is drifting if it rises by this share without the recent and decayed experts
-CLEAR_LEAD = 0.0015  # one expert leads another if its own Brier score is lower by this share
-_AMPLE_SAMPLES = 1000  # in a step with fewer, chance explains more, so those shares must be larger in proportion
+_AMPLE_SAMPLES = 1000  # in a step with fewer, chance explains more, so those rises must be larger in proportion
+# One expert leads another if its own Brier score is lower by this share. That grows with the root of the proportion.
+CLEAR_LEAD = 0.01
 # Forecasts' errors move together over clients and over the steps of a horizon, so it takes longer to judge an expert.
 _PATIENCE_FOR_LAG = 4
 # So it does if a step has fewer samples than this.
@@ -172,7 +173,7 @@ class Stacking:
     def leads(self, expert: Expert, rival: Expert) -> bool:
         """Return whether an expert on its own has a clearly lower Brier score than another, over all clients."""
         scores = np.diag(self.state.pooled_grams[_SETTLED])
-        return bool(scores[expert] < (1 - CLEAR_LEAD * self._rise_factor) * scores[rival])
+        return bool(scores[expert] < (1 - CLEAR_LEAD * np.sqrt(self._rise_factor)) * scores[rival])
 
     def needed(self, clients: Ints | None = None) -> Flags:
         """Return, for each expert, whether the best mixture for these clients, or for all, is worse without it."""
