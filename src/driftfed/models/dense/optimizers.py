@@ -1,11 +1,11 @@
 """One update of SGD or Adam, by PyTorch's formulas. Each clears the gradient that it has used."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftfed._support.compiling import inner
+from driftfed._support.compiling import inlined, inner
 from driftfed._support.simd import LANES, Pointer, Vector, fma, load, maximum, shift, splat, sqrt, store, where_positive
 from driftfed.options.training import LocalTraining
 
@@ -39,59 +39,63 @@ def as_record(settings: LocalTraining) -> tuple[float, ...]:
     )
 
 
+class Update(NamedTuple):
+    """One update of one client's weights. Each pointer is to the start of a packed vector."""
+
+    old: Pointer
+    new: Pointer  # which may be the same
+    anchor: Pointer
+    moments: Pointer
+    size: int  # of a packed vector
+    power1: float  # Adam's betas to the number of the update
+    power2: float
+
+
 @inner
+def apply_update(update: Update, settings: Any, gradient: Pointer, start: Any, length: int) -> None:
+    """Update so many weights from ``start`` on, given a pointer to their gradient."""
+    old = shift(update.old, start)
+    new = shift(update.new, start)
+    anchor = shift(update.anchor, start)
+    first = shift(update.moments, start)
+    decay = splat(settings.weight_decay)
+    pull = np.float32(settings.proximal)
+    if not settings.adam:  # SGD, with heavy-ball momentum if that is set
+        rate = splat(-settings.lr)
+        momentum = splat(settings.momentum)
+        has_momentum = settings.momentum > 0
+        for at in range(0, length, LANES):
+            g = _take_gradient(gradient, old, anchor, at, decay, pull)
+            if has_momentum:
+                g = fma(momentum, load(first, at), g)
+                store(first, at, g)
+            store(new, at, fma(rate, g, load(old, at)))
+        return
+
+    # Adam (Kingma and Ba, 2015)
+    second = shift(first, update.size)
+    peaks = shift(second, update.size)
+    rate = splat(-settings.lr / (1 - update.power1))
+    unbias = splat(1 / math.sqrt(1 - update.power2))
+    amsgrad = settings.amsgrad
+    for at in range(0, length, LANES):
+        g = _take_gradient(gradient, old, anchor, at, decay, pull)
+        m = fma(splat(BETA1), load(first, at), splat(1 - BETA1) * g)
+        v = fma(splat(BETA2), load(second, at), splat(1 - BETA2) * g * g)
+        store(first, at, m)
+        store(second, at, v)
+        if amsgrad:
+            v = maximum(load(peaks, at), v)
+            store(peaks, at, v)
+        store(new, at, fma(rate, m / fma(sqrt(v), unbias, splat(EPSILON)), load(old, at)))
+
+
+@inlined
 def _take_gradient(gradient: Pointer, w: Pointer, anchor: Pointer, at: int, decay: Vector, pull: Any) -> Vector:
     """Return the loss's gradient plus those of weight decay and the proximal term."""
     g = fma(decay, load(w, at), load(gradient, at))
     store(gradient, at, splat(0.0))
     return fma(splat(pull), load(w, at) - load(anchor, at), g) if pull else g
-
-
-@inner
-def sgd(w: Pointer, gradient: Pointer, anchor: Pointer, velocity: Pointer, size: int, settings: Any) -> None:
-    """Make one update of SGD, with heavy-ball momentum if that is set."""
-    rate = splat(-settings.lr)
-    decay = splat(settings.weight_decay)
-    momentum = splat(settings.momentum)
-    pull = np.float32(settings.proximal)
-    has_momentum = settings.momentum > 0
-    for at in range(0, size, LANES):
-        g = _take_gradient(gradient, w, anchor, at, decay, pull)
-        if has_momentum:
-            g = fma(momentum, load(velocity, at), g)
-            store(velocity, at, g)
-        store(w, at, fma(rate, g, load(w, at)))
-
-
-@inner
-def adam(
-    w: Pointer,
-    gradient: Pointer,
-    anchor: Pointer,
-    moments: Pointer,
-    size: int,
-    settings: Any,
-    power1: float,
-    power2: float,
-) -> None:
-    """Make one update of Adam (Kingma and Ba, 2015). ``power1`` and ``power2`` are the betas to the update's number."""
-    second = shift(moments, size)
-    peaks = shift(moments, 2 * size)
-    rate = splat(-settings.lr / (1 - power1))
-    unbias = splat(1 / math.sqrt(1 - power2))
-    decay = splat(settings.weight_decay)
-    pull = np.float32(settings.proximal)
-    amsgrad = settings.amsgrad
-    for at in range(0, size, LANES):
-        g = _take_gradient(gradient, w, anchor, at, decay, pull)
-        m = fma(splat(BETA1), load(moments, at), splat(1 - BETA1) * g)
-        v = fma(splat(BETA2), load(second, at), splat(1 - BETA2) * g * g)
-        store(moments, at, m)
-        store(second, at, v)
-        if amsgrad:
-            v = maximum(load(peaks, at), v)
-            store(peaks, at, v)
-        store(w, at, fma(rate, m / fma(sqrt(v), unbias, splat(EPSILON)), load(w, at)))
 
 
 @inner

@@ -151,36 +151,51 @@ def forward(
     return space
 
 
+@inlined
+def pieces(widths: Pointer) -> tuple[int, int]:
+    """Return the number of panels, and the floats in each. The outputs' biases are one more piece, of one vector."""
+    length, panels = _shape(widths)
+    return panels, (length + widths[2]) * WIDE
+
+
 @inner
-def backward(w: Pointer, gradient: Pointer, widths: Pointer, count: int, lanes: int, delta: Pointer) -> None:
-    """Add a block's gradient, given that of the outputs in ``delta``, where `forward` left them."""
-    (length, panels), inputs, outputs, samples = _shape(widths), widths[0], widths[2], (count + 3) // 4 * 4
+def backward(
+    piece: int, w: Pointer, gradient: Pointer, widths: Pointer, count: int, lanes: int, delta: Pointer
+) -> None:
+    """Add a block's gradient for one of the `pieces`, at which ``w`` and ``gradient`` point.
+
+    ``delta`` has the gradient of the outputs, where `forward` left them.
+    """
+    length, panels = _shape(widths)
+    inputs = widths[0]
+    outputs = widths[2]
+    if piece == panels:
+        for c in range(outputs):
+            bias = splat(0.0)
+            for lane in range(0, lanes, LANES):
+                bias = bias + load(delta, c * lanes + lane)
+            gradient[c] += total(bias)
+        return
+
+    samples = (count + 3) // 4 * 4
     block = shift(delta, outputs * (1 + LANES) * BLOCK)
     errors = shift(block, length * BLOCK)
-    hidden = shift(errors, WIDE * BLOCK)
-    for _ in range(panels):
+    hidden = shift(errors, WIDE * BLOCK + piece * samples * WIDE * (inputs >= FEW_INPUTS))
+    for sample in range(0, samples, 4):
+        if inputs < FEW_INPUTS:
+            _store_four(shift(hidden, sample * WIDE), _hidden(shift(block, sample * length), length, w, inputs))
+        e0, e1, e2, e3 = _products(shift(delta, sample), 1, lanes, shift(w, length * WIDE), outputs)
+        h0, h1, h2, h3 = _load_four(shift(hidden, sample * WIDE))
+        gated = where_positive(h0, e0), where_positive(h1, e1), where_positive(h2, e2), where_positive(h3, e3)
+        _store_four(shift(errors, sample * WIDE), gated)
+    for i in range(0, length, 4):
+        _add_four(shift(gradient, i * WIDE), _products(shift(block, i), 1, length, errors, count))
+    for c in range(0, outputs - 3, 4):
+        _add_four(shift(gradient, (length + c) * WIDE), _products(shift(delta, c * lanes), lanes, 1, hidden, count))
+    for c in range(outputs - outputs % 4, outputs):
+        g0 = g1 = g2 = g3 = splat_wide(0.0)
         for sample in range(0, samples, 4):
-            if inputs < FEW_INPUTS:
-                _store_four(shift(hidden, sample * WIDE), _hidden(shift(block, sample * length), length, w, inputs))
-            e0, e1, e2, e3 = _products(shift(delta, sample), 1, lanes, shift(w, length * WIDE), outputs)
-            h0, h1, h2, h3 = _load_four(shift(hidden, sample * WIDE))
-            gated = where_positive(h0, e0), where_positive(h1, e1), where_positive(h2, e2), where_positive(h3, e3)
-            _store_four(shift(errors, sample * WIDE), gated)
-        for i in range(0, length, 4):
-            _add_four(shift(gradient, i * WIDE), _products(shift(block, i), 1, length, errors, count))
-        for c in range(0, outputs - 3, 4):
-            _add_four(shift(gradient, (length + c) * WIDE), _products(shift(delta, c * lanes), lanes, 1, hidden, count))
-        for c in range(outputs - outputs % 4, outputs):
-            g0 = g1 = g2 = g3 = splat_wide(0.0)
-            for sample in range(0, samples, 4):
-                partial, (h0, h1, h2, h3) = shift(delta, c * lanes + sample), _load_four(shift(hidden, sample * WIDE))
-                g0, g1 = fma(splat_wide(partial[0]), h0, g0), fma(splat_wide(partial[1]), h1, g1)
-                g2, g3 = fma(splat_wide(partial[2]), h2, g2), fma(splat_wide(partial[3]), h3, g3)
-            store(gradient, (length + c) * WIDE, load_wide(gradient, (length + c) * WIDE) + ((g0 + g1) + (g2 + g3)))
-        w, gradient = shift(w, (length + outputs) * WIDE), shift(gradient, (length + outputs) * WIDE)
-        hidden = shift(hidden, samples * WIDE * (inputs >= FEW_INPUTS))
-    for c in range(outputs):
-        bias = splat(0.0)
-        for lane in range(0, lanes, LANES):
-            bias = bias + load(delta, c * lanes + lane)
-        gradient[c] += total(bias)
+            partial, (h0, h1, h2, h3) = shift(delta, c * lanes + sample), _load_four(shift(hidden, sample * WIDE))
+            g0, g1 = fma(splat_wide(partial[0]), h0, g0), fma(splat_wide(partial[1]), h1, g1)
+            g2, g3 = fma(splat_wide(partial[2]), h2, g2), fma(splat_wide(partial[3]), h3, g3)
+        store(gradient, (length + c) * WIDE, load_wide(gradient, (length + c) * WIDE) + ((g0 + g1) + (g2 + g3)))

@@ -10,8 +10,8 @@ import numpy as np
 from numba import prange
 
 from driftfed._support.arrays import Flags, Floats, Ints
-from driftfed._support.compiling import entry, inner
-from driftfed._support.simd import LANES, address, load, shift, splat, store
+from driftfed._support.compiling import entry, inlined, inner
+from driftfed._support.simd import LANES, Pointer, address, load, shift, splat, store
 from driftfed.models.averaging import average_chunks
 from driftfed.models.batches import draw_round
 from driftfed.models.dense import network as by_sample
@@ -19,7 +19,7 @@ from driftfed.models.dense import panels
 from driftfed.models.dense.inputs import InputPointers, sparse_backward
 from driftfed.models.dense.machine import flush_denormals, restore_denormals
 from driftfed.models.dense.network import BLOCK
-from driftfed.models.dense.optimizers import BETA1, BETA2, adam, restore_frozen, sgd
+from driftfed.models.dense.optimizers import BETA1, BETA2, Update, apply_update, restore_frozen
 from driftfed.models.dense.passes import IN_PANELS, SPARSE, forward, lanes_for
 from driftfed.tasks.compiled import apply_link, loss_gradient
 
@@ -67,6 +67,28 @@ class Workspace(NamedTuple):
     activations: Floats
 
 
+@inlined
+def _descend_by_panel(
+    update: Update,
+    settings: Any,
+    gradient: Pointer,
+    widths: Pointer,
+    count: int,
+    delta: Pointer,
+    batch: int,
+    is_last: bool,
+) -> None:
+    """Add a block's gradient and, after the batch's last block, update each panel while it is still in the cache."""
+    panel_count, panel_size = panels.pieces(widths)
+    for piece in range(panel_count + 1):
+        start = piece * panel_size
+        # A gradient that is used at once needs no place of its own.
+        of_piece = shift(gradient, start if batch > BLOCK else 0)
+        panels.backward(piece, shift(update.old, start), of_piece, widths, count, lanes_for(count), delta)
+        if is_last:
+            apply_update(update, settings, of_piece, start, panel_size if piece < panel_count else LANES)
+
+
 @inner
 def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int) -> None:
     """Do one thread's part of a round's local training."""
@@ -94,8 +116,6 @@ def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int)
         origin = shift(address(work.weights), job * packed_size)
         anchor = shift(address(work.anchors), job * packed_size) if work.has_anchor[job] else origin
         weights = shift(address(work.local), local_job * packed_size)
-        for at in range(0, packed_size, LANES):
-            store(weights, at, load(origin, at))
         optimizer = work.optimizer_rows[local_job]
         moments = shift(address(work.moments), optimizer * work.moments.shape[1])
         earlier_updates = 0 if settings.restart else work.optimizer_updates[optimizer]
@@ -121,31 +141,35 @@ def _train_locally(work: Workspace, round_index: int, thread: Any, threads: int)
         for one_pass in range(order.shape[0]):
             for start in range(0, length, settings.batch):
                 batch = settings.batch if start + settings.batch < length else length - start
+                beta1_power *= BETA1
+                beta2_power *= BETA2
+                old = weights if updates else origin
+                update = Update(old, weights, anchor, moments, packed_size, beta1_power, beta2_power)
                 for block in range(0, batch, BLOCK):
-                    count = BLOCK if block + BLOCK < batch else batch - block
+                    is_last = block + BLOCK >= batch
+                    count = batch - block if is_last else BLOCK
                     lanes = lanes_for(count)
                     rows = shift(address(order), one_pass * length + start + block)
-                    outputs = forward(widths, depth, work.layout, weights, x, rows, count, activations, np.bool_(True))
+                    outputs = forward(widths, depth, work.layout, old, x, rows, count, activations, np.bool_(True))
                     apply_link(work.loss, outputs, widths[depth], lanes)
                     loss_gradient(work.loss, outputs, widths[depth], lanes, y, rows, count, loss_weights, batch, spare)
                     if work.layout == IN_PANELS:
-                        panels.backward(weights, gradient, widths, count, lanes, outputs)
-                    else:
-                        weights_end = shift(weights, work.size)
-                        gradient_end = shift(gradient, work.size)
-                        lowest = 1 if work.layout == SPARSE else 0
-                        by_sample.backward(weights_end, gradient_end, widths, lowest, depth, lanes, outputs, spare)
+                        _descend_by_panel(update, settings, gradient, widths, count, outputs, batch, is_last)
+                        continue
+                    weights_end = shift(old, work.size)
+                    gradient_end = shift(gradient, work.size)
+                    lowest = 1 if work.layout == SPARSE else 0
+                    by_sample.backward(weights_end, gradient_end, widths, lowest, depth, lanes, outputs, spare)
                     if work.layout == SPARSE:
                         sparse_backward(gradient, widths, x, rows, count, lanes, activations)
-                if settings.adam:
-                    beta1_power *= BETA1
-                    beta2_power *= BETA2
-                    adam(weights, gradient, anchor, moments, packed_size, settings, beta1_power, beta2_power)
-                else:
-                    sgd(weights, gradient, anchor, moments, packed_size, settings)
+                    if is_last:
+                        apply_update(update, settings, gradient, np.int64(0), packed_size)
                 if work.has_frozen[job]:
                     restore_frozen(weights, origin, shift(address(work.mobility), job * packed_size), packed_size)
                 updates += 1
+        if not updates:
+            for at in range(0, packed_size, LANES):
+                store(weights, at, load(origin, at))
         work.optimizer_updates[optimizer] = earlier_updates + updates
         work.updates[local_job] += updates
     restore_denormals(mode)
