@@ -187,7 +187,9 @@ class Results:
         self, table: Any, strategy: str | None, options: dict[str, Any], demand: Demand | None = None
     ) -> pl.DataFrame:
         predictor, reading, client = self._prepare(strategy, options, demand)
-        return pl.concat(prediction_tables(predictor, table, self._outcome.manifest.stream, reading, client))
+        # They are listed first, so that a warning points at the user's line and not into Polars.
+        tables = list(prediction_tables(predictor, table, self._outcome.manifest.stream, reading, client))
+        return pl.concat(tables)
 
     def _prepare(
         self, strategy: str | None, options: dict[str, Any], demand: Demand | None

@@ -196,17 +196,17 @@ def table_name(sources: Sequence[str]) -> str:
     return shared or Path(sources[0]).resolve().parent.name or "table"
 
 
-class Source(NamedTuple):
+class FileSource(NamedTuple):
     """A file, and the sheet that is wanted if it is a workbook."""
 
     path: str
     sheet: str | None
 
 
-def find_sources(paths: Sequence[str | os.PathLike[str]]) -> list[Source]:
+def find_sources(paths: Sequence[str | os.PathLike[str]]) -> list[FileSource]:
     """Return the files that some paths, folders and patterns stand for."""
     given = [_with_sheet(os.fspath(path)) for path in paths]
-    sources = [Source(source, sheet) for path, sheet in given for source in _expand(path)]
+    sources = [FileSource(source, sheet) for path, sheet in given for source in _expand(path)]
     if not sources:
         raise InputError("No file was given.")
     seen: set[tuple[Path, str | None]] = set()

@@ -15,7 +15,7 @@ from driftfed._support.randomness import mixed
 from driftfed._support.spill import Spill, detached
 from driftfed.errors import InputError, listing
 from driftfed.streams.readers import chunks
-from driftfed.streams.readers.files import Source, file_versions, table_name
+from driftfed.streams.readers.files import FileSource, file_versions, table_name
 from driftfed.streams.readers.table import FileRows, Table, aligned
 
 SAMPLE_CHUNKS = 2  # The sample has at most about as many rows as so many chunks,
@@ -65,7 +65,7 @@ def _joined(parts: Sequence[FileRows]) -> FileRows:
 class LargeTable:
     """The rows of one or more files with the same columns. Building it reads them once, and draws the sample."""
 
-    def __init__(self, sources: Sequence[Source], header: bool | None, label: str, encoding: str | None) -> None:
+    def __init__(self, sources: Sequence[FileSource], header: bool | None, label: str, encoding: str | None) -> None:
         self.name = table_name([source.path for source in sources])
         self.height = 0
         self.file_starts: list[int] = []  # the position of each file's first row
