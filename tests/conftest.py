@@ -38,6 +38,7 @@ def cli(capsys, tmp_path, monkeypatch):
     """Run the command line in an empty working folder. Text is split at spaces, and paths are not."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr("driftfed.cli.activity.SECONDS_BETWEEN_LINES", 3600)  # A busy machine must not add lines.
 
     def call(*parts):
         arguments = [word for part in parts for word in (part.split() if isinstance(part, str) else [str(part)])]

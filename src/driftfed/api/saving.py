@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from driftfed._support import files
+from driftfed._support.activity import report_activity
 from driftfed.store import folder
 from driftfed.store.outcome import Outcome
 from driftfed.store.state_files import PRIVATE_PAGE
@@ -35,6 +36,7 @@ _OPTIONAL_FILES = (
 def _report_files(outcome: Outcome, metric: str | None) -> dict[str, bytes]:
     from driftfed.report.page import private_files, report_files  # Matplotlib is slow to import
 
+    report_activity("Writing the report")
     name = outcome.metric(metric)
     return report_files(outcome, name) | private_files(outcome, name)
 

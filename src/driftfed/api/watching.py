@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from driftfed._support.activity import report_activity
 from driftfed._support.arrays import bounds_of, sums_by_cell
 from driftfed._support.codec import encode
 from driftfed.api.prediction import Predictor
@@ -35,6 +36,7 @@ def watched(
     outcome: Outcome, stream: BaseStream, run: Run, earlier: InputHistory | None, unkept: pl.DataFrame | None = None
 ) -> Outcome:
     """Return the outcome with its tables of inputs and estimates. ``unkept`` are unlabelled rows that have no id."""
+    report_activity("Testing whether the inputs have moved")
     inputs, history = watch_inputs(stream, earlier)
     outcome = replace(
         outcome,

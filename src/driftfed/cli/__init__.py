@@ -24,6 +24,7 @@ from driftfed.cli import (
     undo,
     update,
 )
+from driftfed.cli.activity import showing_activity
 from driftfed.errors import DataWarning, InputError
 
 _OUT_OF_MEMORY = "driftfed ran out of memory. Shrink --model, lower --memory or --workers, or use less data."
@@ -71,7 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="driftfed")
+            with showing_activity():
+                app(arguments, prog_name="driftfed")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)

@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftfed._support.printable import printable
 from driftfed.cli import options as o
 from driftfed.cli.run import new_folder
 from driftfed.errors import InputError
@@ -83,7 +84,7 @@ def _as_flags(given: dict[str, Any]) -> list[str]:
 
 def _print_examination(examination: "Examination", run_command: str | None, folder: Path) -> None:
     """Print the findings in a few sentences, the ten features, and what to run next."""
-    from driftfed.cli.printing import console, print_table, printable
+    from driftfed.cli.printing import console, print_table
     from driftfed.diagnosis.advice import advice, next_command
     from driftfed.diagnosis.page import feature_table
     from driftfed.diagnosis.wording import sentences

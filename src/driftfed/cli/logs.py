@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from driftfed._support.printable import printable
+
 
 class _Formatter(logging.Formatter):
     """Writes a warning as the other commands do, and never a control character that a site has sent."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        text = "".join(letter if letter.isprintable() else " " for letter in record.message)
+        text = printable(record.message)
         record.message = text if record.levelno == logging.INFO else f"{record.levelname.capitalize()}: {text}"
         return super().formatMessage(record)
 

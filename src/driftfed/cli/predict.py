@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from driftfed._support.activity import report_activity
 from driftfed.cli import options as o
 from driftfed.errors import counted
 
@@ -41,6 +42,7 @@ def predict(
     from driftfed.store.folder import load
     from driftfed.streams.tables.later import open_later
 
+    report_activity("Predicting")
     outcome = load(folder.expanduser())
     out = checked_table_path("--out", out, overwrite, files or [])
     thresholding = Thresholding.checked({name: given.pop(name) for name in o.THRESHOLDING})

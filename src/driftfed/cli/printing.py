@@ -11,6 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
+from driftfed._support.printable import printable
 from driftfed.api.attention import Status
 from driftfed.api.results import Results
 from driftfed.errors import counted
@@ -41,11 +42,6 @@ def console() -> Console:
     if not terminal.is_terminal:  # A log has no edge to wrap at.
         terminal.width = _LOG_WIDTH
     return terminal
-
-
-def printable(text: str) -> str:
-    """Return the text with a space in place of each control character."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def print_table(table: TextTable) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from driftfed._support.printable import printable
 from driftfed.cli import options as o
 from driftfed.cli.logs import logging_to_stderr
 from driftfed.errors import InputError
@@ -24,7 +25,6 @@ _MOST_CLOCK_OFFSET = 4  # seconds; Flower refuses a site whose clock is 5 ahead
 @o.taking(o.READING)
 def check(kit: _Kit, data: _Data, **reading: Any) -> None:
     """Check the data, the clock and the connection. A warning gives the exit status 1."""
-    from driftfed.cli.printing import printable
     from driftfed.deploy.site.checking import check_data
 
     facts, warnings = check_data(kit, data, o.given(reading))
@@ -77,7 +77,6 @@ def audit(
     as_json: o.Json = False,
 ) -> None:
     """Say what the site's policy allows, and what has left the site."""
-    from driftfed.cli.printing import printable
     from driftfed.deploy.site.audit_words import audit_in_words, nights_of
 
     if last < 1:

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from driftfed._support import files
+from driftfed._support.activity import report_activity
 from driftfed._support.spreadsheets import as_csv
 from driftfed.diagnosis.examination import Examination
 from driftfed.diagnosis.wording import definitions, describe_event, sentences
@@ -116,6 +117,7 @@ def write_folder(examination: Examination, folder: Path, run_command: str | None
     """Write the JSON, the tables, the page and its figures. They replace those of an earlier diagnosis."""
     from driftfed.diagnosis.page import page_files  # Matplotlib is slow to import
 
+    report_activity("Writing the report")
     joined_lists = pl.col(pl.List(pl.String)).list.join("; ")
     contents = {
         JSON_FILE: json.dumps(examination_as_json(examination), indent=1).encode(),

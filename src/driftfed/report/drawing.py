@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from driftfed._support.printable import printable
 from driftfed.streams.schema import Schema
 
 WIDTH = 9.0  # inches
@@ -89,7 +90,7 @@ def new_figure(height: float) -> PageFigure:
 
 def short(name: str, most: int = 28) -> str:
     """Return a name on one line, cut in the middle if it is longer than ``most``."""
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    name = printable(name)
     if len(name) <= most:
         return name
     half = most // 2

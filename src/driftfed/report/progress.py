@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
 
+from driftfed._support.activity import report_activity
 from driftfed.engine.execution import Progress
 from driftfed.engine.run import Run
 
@@ -63,6 +64,7 @@ def showing_progress(runs: Sequence[Run], shown: bool) -> Iterator[Progress]:
     if not shown:
         yield lambda position, steps: None
         return
+    report_activity(None)
     console = Console(stderr=True, highlight=False, markup=False)
     bars = Bars(
         BarColumn(),
