@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
-from support import flip, probabilities, probe, states, unscaled
+from support import flip, probabilities, probe, random_steps, states, unscaled
 
-from driftfed import compare
+from driftfed import InputError, compare
+from driftfed.errors import DivergenceError
+from driftfed.federation import Federation
+from driftfed.federation.simulator import Simulator
 from driftfed.scenarios import Change, Dataset, Hyperplane, Scenario, Schedule
 from driftfed.strategies import FEROMA, CDAFedAvg, Ditto, FedAvg, FedCCFA, FedConD, FedDC, FedRC, Isolate
 from driftfed.strategies.cdafedavg import change_score
@@ -49,6 +52,11 @@ def test_feddc_reaches_the_pooled_optimum_where_fedavg_drifts_off():
     assert np.abs(probabilities(plain, layers, x) - pooled).max() > 0.05
 
 
+def test_when_feddc_diverges_it_names_its_own_rate_since_the_run_s_has_no_effect():
+    with pytest.raises(DivergenceError, match="Lower FedDC's own rate from 50, say with feddc:lr=5,"):
+        states(flip(), FedDC(lr=50), **TRAINING)
+
+
 def test_ditto_s_own_model_is_stationary_for_its_penalised_loss():
     stream, cells = unlike_clients()
     settings = {"model": "linear", "optimizer": "sgd", "lr": 0.1, "weight_decay": 0, "batch": 60, "rounds": 60}
@@ -68,6 +76,29 @@ def test_fedcond_tightens_the_pull_of_those_who_drift_and_takes_turns():
     assert last.notes["rounds"].tolist() == [6] * 6
 
 
+def test_fedcond_s_clients_train_with_their_own_pull(monkeypatch):
+    pulls = {}
+    train_locally = Federation.train_locally
+
+    def noted(federation, jobs):
+        pulls.update((job.cells.client[0], job.settings["proximal"]) for job in jobs)
+        return train_locally(federation, jobs)
+
+    monkeypatch.setattr(Federation, "train_locally", noted)
+    states(flip(step=5, clients=(0,), steps=6), FedConD(level=1e-4, share=1), **TRAINING)
+    assert list(pulls.values()) == [0.02] + [0.01] * 5
+
+
+def test_fedcond_finds_no_drift_at_a_client_that_has_no_earlier_scores():
+    assert events(run(unscaled(random_steps([[2] * 6] * 2)), FedConD(level=0.99)), "drift") == []
+
+
+def test_cda_fedavg_refuses_a_history_that_is_too_short_to_cut():
+    CDAFedAvg(margin=100, history=200)
+    with pytest.raises(InputError, match="history must be at least 200"):
+        CDAFedAvg(margin=100, history=199)
+
+
 def test_the_change_score_is_the_best_ratio_of_beta_likelihoods():
     rng = np.random.default_rng(0)
     values = np.concatenate([rng.beta(9, 1.5, 40), rng.beta(4, 2, 25)])
@@ -82,18 +113,37 @@ def test_the_change_score_is_the_best_ratio_of_beta_likelihoods():
     assert change_score(values[::-1], 10, 0.05) == 0
 
 
-def test_cda_fedavg_wakes_for_unfamiliar_inputs_before_their_labels_and_not_for_a_swap():
+def inputs_that_shrink():
+    """Return a stream in which the inputs of the first of two clients move near the boundary at step 8."""
     rng = np.random.default_rng(0)
 
     def cell(step, client):
         x = rng.normal(size=(200, 2)).astype(np.float32) * (0.1 if step >= 8 and client == "a" else 1)
         return x, (x[:, 0] > 0).astype(int)
 
-    stream = unscaled([{client: cell(step, client) for client in "ab"} for step in range(12)])
-    results = run(stream, CDAFedAvg(steps=2), label_delay=2)
+    return unscaled([{client: cell(step, client) for client in "ab"} for step in range(12)])
+
+
+def test_cda_fedavg_wakes_for_unfamiliar_inputs_before_their_labels_and_not_for_a_swap():
+    results = run(inputs_that_shrink(), CDAFedAvg(steps=2), label_delay=2)
     assert events(results, "drift") == [(8, ["a"])]  # The labels of that step come only at step 10.
     swapped = states(flip(step=5), CDAFedAvg(steps=2), **TRAINING)
     assert (swapped[1].pool[0] == swapped[-1].pool[0]).all()
+
+
+def test_after_drift_cda_fedavg_rehearses_both_of_that_client_s_concepts(monkeypatch):
+    trained = {}
+    train = Federation.train
+
+    def noted(federation, jobs, rounds):
+        (job,) = jobs
+        trained[federation.step] = job.cells.client.tolist(), job.cells.step.tolist(), job.balanced
+        return train(federation, jobs, rounds)
+
+    monkeypatch.setattr(Federation, "train", noted)
+    states(inputs_that_shrink(), CDAFedAvg(steps=2), **TRAINING)
+    assert list(trained) == [0, 1, 8, 9]
+    assert trained[9] == ([0] * 4, [0, 1, 8, 9], True)
 
 
 def test_isolation_keeps_the_model_right_for_the_others():
@@ -101,6 +151,22 @@ def test_isolation_keeps_the_model_right_for_the_others():
     results = run(stream, Isolate(window=1))
     assert events(results, "isolate") == [(7, ["0", "1"])]
     assert last_accuracy(results)[2:].min() > 0.95 > last_accuracy(run(stream, "window"))[2:].min()
+
+
+def test_when_most_clients_drift_none_is_isolated_and_the_model_follows_them():
+    results = run(flip(step=7, clients=range(6), steps=11, angle=120), Isolate(window=1))
+    assert events(results, "isolate") == []
+    assert last_accuracy(results).min() > 0.9
+
+
+def test_under_fedrc_a_client_whose_new_cell_is_out_of_reach_keeps_its_mixture(monkeypatch):
+    def reachable(simulator):
+        return (np.arange(len(simulator.memory.positions)) > 0) | (simulator.memory.step < 4)
+
+    monkeypatch.setattr(Simulator, "reachable", reachable)
+    *_, before, last = states(flip(step=1, steps=5), FedRC(models=2), **TRAINING)
+    assert max(before.assignment.clients[0].values()) > 0.9
+    assert last.assignment.clients[0] == before.assignment.clients[0]
 
 
 def test_fedrc_separates_concepts_and_not_mixes_of_classes():

@@ -16,7 +16,7 @@ from driftfed.federation.mixtures import answer_with, mixtures_for, stack_used
 from driftfed.federation.simulator import Simulator
 from driftfed.federation.step_log import StepLog
 from driftfed.models.glm.offset_fit import OffsetFit
-from driftfed.strategies import Auto, Local
+from driftfed.strategies import Auto, Ditto, Local
 from driftfed.streams.matrices import with_width
 
 ONCE = {"seeds": 1, "workers": 1}
@@ -66,6 +66,8 @@ def grown(run, backend, state, step):
     ("strategy", "kind", "settings"),
     [
         (Local(), "classes", {"model": "mlp:4", "class_weight": "balanced"}),
+        (Ditto(window=1), "classes", {"model": "mlp:4", "class_weight": "balanced"}),
+        (Ditto(), "numbers", {"model": "mlp:4", "memory": 1}),
         (Local(), "numbers", {"model": "trees:trees=1"}),
         (SUMS_ONLY, "classes", {"class_weight": "balanced", "label_delay": 1}),
         (SUMS_ONLY, "classes", {"model": "mlp:4", "participation": 0.5}),

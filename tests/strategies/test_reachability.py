@@ -24,6 +24,8 @@ UNANSWERED = {
 }
 SHARED = ["aue-pc:models=2", "driftsurf", "fednova", "flash:server_lr=0.1", "gmcfl", "kue:models=3"]
 BY_CLIENT = ["local", "lg-fedavg:warm_rounds=1", "gmcfl-personalised", "k-means", "fl-hc:warm_rounds=1"]
+SHARED += ["cda-fedavg", "fedcond:share=1", "isolate:calm_steps=2", "feddc"]
+BY_CLIENT += ["fedccfa", "fedrc", "feroma:warm_rounds=1"]
 
 
 class Finished(NamedTuple):

@@ -9,6 +9,7 @@ from scipy.special import betaln
 
 from driftfed._support.arrays import Floats, Ints
 from driftfed._support.validated import Count, Positive
+from driftfed.errors import InputError
 from driftfed.federation import Cells, Federation, Job
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.parts.stored_fields import StoredAs, read_notes, to_notes
@@ -66,6 +67,14 @@ class CDAFedAvg(Strategy):
     margin: Count = 100
     history: Count = 1000
     steps: Count = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.history < 2 * self.margin:
+            raise InputError(
+                f"CDA-FedAvg could never detect drift with history={self.history}. A cut needs {self.margin} "
+                f"confidences on each side, so history must be at least {2 * self.margin}. Raise it, or lower margin."
+            )
 
     def step(self, state: State, federation: Federation) -> State:
         watch = read_notes(_Watch, state) or _Watch({}, {}, {}, np.zeros(0, np.int64))

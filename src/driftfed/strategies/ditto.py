@@ -10,6 +10,7 @@ from driftfed.federation import Federation, Job
 from driftfed.strategies.base import ONLY_SUMS, Personalising, State
 from driftfed.strategies.parts.personal import own_assignment, own_keys
 
+_STEP_KEY = "step"
 _LOSS_WEIGHTS_KEY = "loss weights"
 
 
@@ -45,7 +46,7 @@ class Ditto(Personalising):
 
     def share(self, shared: State, federation: Federation) -> State:
         pool = federation.train([Job(0, shared.pool[0], federation.recent(self.window))])
-        return State(pool, notes={_LOSS_WEIGHTS_KEY: federation.loss_weights()})
+        return State(pool, notes={_STEP_KEY: federation.step, _LOSS_WEIGHTS_KEY: federation.loss_weights()})
 
     def personalise(
         self, own: State | None, shared: State, federation: Federation, first_position: int
@@ -53,7 +54,9 @@ class Ditto(Personalising):
         federation.use_loss_weights(shared.notes[_LOSS_WEIGHTS_KEY])
         pool = (own.pool if own else {}) | shared.pool
         keys = own_keys(federation)
-        cells = federation.recent(self.window)
+        # A site with no new cell is still at its last step, so a cell's age is counted from the server's.
+        ages = shared.notes[_STEP_KEY] - federation.cells.step
+        cells = federation.cells[ages < min(self.window or np.inf, federation.training.memory or np.inf)]
         settings = {"proximal": self.proximal}
         jobs = [
             Job(

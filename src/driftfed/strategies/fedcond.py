@@ -104,6 +104,7 @@ class FedConD(Strategy):
         inverses = 1 / samples + 1 / earlier_samples.clip(1)
         fall = earlier_right / earlier_samples.clip(1) - right / samples - inverses / 2
         has_drifted = ndtr(-fall / np.sqrt(common * (1 - common) * inverses + 1e-12)) < self.level
+        has_drifted &= earlier_samples > 0
         if len(drifted := cells.client[has_drifted]):
             federation.record("drift", drifted)
             clients.proximal[drifted] = np.minimum(2 * clients.proximal[drifted], max(_LARGEST_PROXIMAL, self.proximal))

@@ -7,7 +7,8 @@ import numpy as np
 
 from driftfed._support.arrays import Floats
 from driftfed._support.validated import Count, Positive
-from driftfed.federation import Federation, Job
+from driftfed.errors import DivergenceError
+from driftfed.federation import Federation, Job, LocalModels
 from driftfed.strategies.base import State, Strategy
 from driftfed.strategies.parts.personal import joined, own_keys
 from driftfed.strategies.parts.stored_fields import StoredAs, restore, to_notes
@@ -73,10 +74,20 @@ class FedDC(Strategy):
             # Both added terms together are a pull toward one point.
             anchors = weights - drifts - (mean_gradient - gradients) / self.alpha
             jobs = [Job(keys[i], weights, cells_of[i], settings=settings, anchor=anchors[i]) for i in cells_of]
-            local = joined(federation.train_locally(jobs).values())
+            local = self._round(jobs, federation)
             if local is not None:
                 moves = (local.weights - weights) * federation.trainable
                 drifts[local.clients] += moves
                 gradients[local.clients] -= mean_gradient + moves / (local.updates[:, None] * self.lr)
                 weights = (local.average + shares @ drifts).astype(np.float32)
         return State({0: weights}, notes=to_notes(corrections))
+
+    def _round(self, jobs: list[Job], federation: Federation) -> LocalModels | None:
+        """Run one round. If it diverges, the usual advice to lower ``--lr`` would not help."""
+        try:
+            return joined(federation.train_locally(jobs).values())
+        except DivergenceError:
+            raise DivergenceError(
+                f"Training diverged: the weights grew out of range. Lower FedDC's own rate from {self.lr:g}, say with "
+                f"feddc:lr={self.lr / 10:g}, or lower its alpha. If the features are not scaled, scale them."
+            ) from None

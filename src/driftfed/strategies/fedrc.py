@@ -86,8 +86,9 @@ class FedRC(Strategy):
             jobs = [Job(model, pool[model], cells, sample_weights=each) for model, each in enumerate(responsibilities)]
             pool = federation.train(jobs, rounds=1)
 
-        mixtures = dict(zip(held.client.tolist(), map(_as_mixture, of_held.T), strict=True))  # The last cell stays.
-        default = _as_mixture(of_held[:, held.step == federation.step].mean(axis=1))
+        # Only the cells that were just scored count, and of those a client's last. One out of reach has told nothing.
+        mixtures = dict(zip(cells.client.tolist(), map(_as_mixture, of_held[:, places].T), strict=True))
+        default = _as_mixture(of_held[:, places[cells.step == federation.step]].mean(axis=1))
         assignment = Assignment(state.assignment.clients | mixtures, default)
         return State(pool, assignment, to_notes(_Shares(held.id, of_held, of_classes)))
 

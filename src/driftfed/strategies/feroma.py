@@ -74,7 +74,7 @@ class FEROMA(Strategy):
             extractor = pool.setdefault(_EXTRACTOR, pool[0])
             cells_of = cells.grouped(cells.client)
             current = _descriptors(extractor, cells, federation)
-            # A descriptor from before a class or a feature arrived cannot be compared.
+            # A descriptor from before a class arrived cannot be compared.
             shape = next(iter(current.values())).shape
             descriptors = {client: each for client, each in descriptors.items() if each.shape == shape}
             for _ in range(rounds - warm_rounds):
