@@ -196,9 +196,9 @@ def _add_leaves(
     """Try each split on a whole block of samples. That runs in vectors, and so beats following each sample's path."""
     for block in numba.prange((totals.shape[1] + BLOCK - 1) // BLOCK):
         first = block * BLOCK
-        at = np.empty(BLOCK, np.int32)  # the node that each sample has reached
+        at = np.empty(min(BLOCK, totals.shape[1] - first), np.int32)  # the node that each sample has reached
         for tree in range(len(outputs)):
-            for i in range(BLOCK):
+            for i in range(len(at)):
                 at[i] = starts[tree]
             for node in range(starts[tree], starts[tree + 1]):
                 if left[node] == 0:

@@ -56,6 +56,9 @@ def match_spellings(spellings: Sequence[str], known: Sequence[str], as_written: 
     >>> match_spellings(["1.0", "FALSE", "maybe"], ["no", "yes"], as_written=False)
     {'1.0': 'yes', 'FALSE': 'no'}
     """
+    written = set(spellings)
+    if written.issubset(known):
+        return {spelling: spelling for spelling in spellings}
     is_truth = _both_truth_values(spellings, known)
 
     def keys(name: str) -> list[tuple[str, str]]:
@@ -68,7 +71,6 @@ def match_spellings(spellings: Sequence[str], known: Sequence[str], as_written: 
         return [*ways, ("as a truth value", name_key(name))] if is_truth else ways
 
     by_key = {key: name for name in reversed(known) for key in keys(name)}
-    written = set(spellings)
     matched = {}
     for spelling in spellings:
         name = next((by_key[key] for key in keys(spelling) if key in by_key), None)

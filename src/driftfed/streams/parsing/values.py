@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ MISSING_NUMBER: tuple[str, ...] = (
 )
 
 _DIGITS = r"^[-+.,]*\d[\d.,]*$"
+FEW_ROWS = 200  # so few are handled faster in Python than by Polars
 _SAMPLE_ROWS = 5000
 _MANY_NUMBERS = 20  # so many different ones are measurements, however many rows hold something else
 _SEVERAL_NUMBERS = 8  # and so many are, if all else is marks
@@ -44,6 +45,13 @@ class Names(NamedTuple):
 
     names: tuple[str, ...]
     codes: Ints
+
+
+@lru_cache
+def _trimmed(*missing: str) -> pl.Expr:
+    """Return the expression for a frame's one column as trimmed text, null where it is empty or one of these words."""
+    text = pl.first().str.strip_chars()
+    return pl.when(~text.str.to_lowercase().is_in(["", *missing])).then(text)
 
 
 class Values:
@@ -115,9 +123,7 @@ class Values:
             series = series.dt.to_string()
         elif isinstance(series.dtype, pl.Enum):  # a declared name is never a spelling of "missing"
             missing = ()
-        text = series.cast(pl.String).str.strip_chars()
-        is_missing = text.str.to_lowercase().is_in(["", *missing, *self._users_missing(column)])
-        return text.set(is_missing.fill_null(False), None)
+        return series.cast(pl.String).to_frame().select(_trimmed(*missing, *self._users_missing(column))).to_series()
 
     def numbers(self, column: str) -> Floats | None:
         """Return the column as numbers, NaN where missing, or None if it holds names."""
@@ -162,8 +168,9 @@ class Values:
         The ``missing`` words are names too if they are known, or in a categorical column that holds more than numbers.
         """
         text = self.text(column)
-        counts = text.drop_nulls().alias("name").value_counts().sort("count", "name", descending=[True, False])
-        spellings = self._present(column, counts["name"].to_list(), missing, known)
+        counts = text.alias("name").value_counts().rows()
+        commonest_first = sorted((-count, spelling) for spelling, count in counts if spelling is not None)
+        spellings = self._present(column, [spelling for _, spelling in commonest_first], missing, known)
         as_written = column in self.categorical or isinstance(self.series(column).dtype, pl.Enum)
         name_of_spelling = match_spellings(spellings, known, as_written) if known else {}
         unmatched = [spelling for spelling in spellings if spelling not in name_of_spelling]
@@ -175,9 +182,17 @@ class Values:
         codes = {spelling: position[name] for spelling, name in name_of_spelling.items()}
         if not codes:
             return Names((), np.full(len(text), -1, np.int32))
-        return Names(
-            tuple(names), text.replace_strict(codes, default=-1, return_dtype=pl.Int32).fill_null(-1).to_numpy()
-        )
+        return Names(tuple(names), text.replace_strict(codes, default=-1, return_dtype=pl.Int32).to_numpy())
+
+    def are_known(self, column: str, known: Sequence[str]) -> bool:
+        """Return whether a column is a few known names, spelled exactly, so that `names` would change nothing.
+
+        Each call of Polars has a fixed cost, so this check saves most of the time of predicting one row.
+        """
+        series = self.series(column)
+        if len(series) > FEW_ROWS or series.dtype != pl.String or self._users_missing(column):
+            return False
+        return set(series.to_list()) <= {*known, None}
 
     def missing_advice(self, column: str, words: Sequence[str]) -> str:
         """Write the options that make these words missing. One that is a name elsewhere is tied to this column."""
@@ -294,7 +309,7 @@ class Values:
 
     def _finite(self, column: str, series: pl.Series) -> Floats:
         """Return the numbers with NaN for the user's missing values, and refuse any that no model can use."""
-        numbers = series.fill_null(np.nan).to_numpy(writable=True)
+        numbers = series.to_numpy(writable=True)  # A null becomes NaN.
         if words := self._users_missing(column):
             sentinels = pl.Series(words, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
             numbers[np.isin(numbers, sentinels.to_numpy())] = np.nan

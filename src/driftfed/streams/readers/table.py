@@ -56,6 +56,8 @@ def rows_named(
 def aligned(part: FileRows, first: FileRows) -> pl.DataFrame:
     """Return a file's rows with the first file's columns, in their order and spelling."""
     wanted = first.frame.columns
+    if part.frame.columns == wanted:
+        return part.frame
     unmatched = {normalised(name): name for name in wanted if name not in part.frame.columns}
     respelled = {
         name: unmatched.pop(normalised(name))
@@ -84,6 +86,8 @@ def _fits_float(piece: pl.Series) -> bool:
 
 def _joined(pieces: list[pl.Series]) -> pl.Series:
     """Join the files' pieces of one column. Pieces of different types become numbers if they can, or else text."""
+    if len(pieces) == 1:
+        return pieces[0]
     kinds = {piece.dtype for piece in pieces}
     if len(kinds) == 1:
         return pl.concat(pieces)

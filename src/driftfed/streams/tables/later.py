@@ -24,7 +24,7 @@ from driftfed.streams.tables.clock import continue_timeline
 from driftfed.streams.tables.labels import as_labels, compared, later_classes
 from driftfed.streams.tables.sources import open_if_large, open_table
 from driftfed.streams.transforms.base import field_of
-from driftfed.streams.transforms.categories import as_series
+from driftfed.streams.transforms.categories import as_series, read_names
 from driftfed.streams.transforms.numbers import read_numbers
 from driftfed.streams.transforms.stage import Transforms
 
@@ -122,7 +122,7 @@ class LaterTable:
         column = layout.client or "client"
         if not self.has(column):
             return pl.repeat(None, self.table.height, dtype=pl.String, eager=True).alias("client")
-        return as_series(self.values.names(self.column(column), (), self.schema.clients)).alias("client")
+        return read_names(self.values, self.column(column), (), self.schema.clients).alias("client")
 
     def times(self, wanted: Flags, placed_before: int = 0) -> pl.DataFrame:
         """Return the ``row``, ``step`` and ``time`` of those wanted rows that have a time, in order of time.

@@ -1,5 +1,6 @@
 """The transform of a column of names: one-hot while they are few, and hashed into a bounded width beyond that."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from driftfed._support.arrays import Floats, Ints
 from driftfed._support.names import name_key, plain_number
 from driftfed._support.randomness import digest
-from driftfed.streams.parsing.values import MISSING, Names, Values
+from driftfed.streams.parsing.values import FEW_ROWS, MISSING, Names, Values
 from driftfed.streams.transforms.base import (
     Block,
     Chosen,
@@ -49,7 +50,7 @@ class Categories(ColumnTransform):
         return self.buckets > OVERFLOW_BUCKETS
 
     def read(self, values: Values, column: str) -> pl.Series:
-        return as_series(values.names(column, () if self.na_is_name else MISSING, self.vocabulary.names))
+        return read_names(values, column, () if self.na_is_name else MISSING, self.vocabulary.names)
 
     def summarise(self, rows: pl.DataFrame, request: Any) -> Any:
         field = field_of(self.column)
@@ -78,9 +79,7 @@ class Categories(ColumnTransform):
         return [Feature(f"{self.column}={name}", since) for name, since in one_hot] + hashed
 
     def encoder(self, rows: pl.DataFrame) -> Encoder:
-        names = rows[field_of(self.column)].cast(pl.String)
-        distinct = names.drop_nulls().unique().to_list()
-        codes = names.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
+        distinct, codes = _coded(rows[field_of(self.column)].cast(pl.String))
         positions, values = self._entries(distinct)
         width = len(self.vocabulary.names) + self.buckets
 
@@ -100,8 +99,7 @@ class Categories(ColumnTransform):
         """Return the names in these rows that have no feature, and so count as missing."""
         if self.buckets:
             return []
-        names = rows[field_of(self.column)].drop_nulls().unique(maintain_order=True)
-        return [name for name in names if name not in self.vocabulary.names]
+        return [name for name in _distinct(rows[field_of(self.column)]) if name not in self.vocabulary.names]
 
     def _entries(self, names: list[str]) -> tuple[Ints, Floats]:
         """Return the features that each name sets, and their values. A last row of zeros is for a missing name."""
@@ -122,7 +120,28 @@ class Categories(ColumnTransform):
         return positions, values
 
 
+def _distinct(names: pl.Series) -> list[str]:
+    """Return the distinct names, in the order in which they first occur."""
+    shortened = names if len(names) <= FEW_ROWS else names.unique(maintain_order=True)
+    return [name for name in dict.fromkeys(shortened.to_list()) if name is not None]
+
+
+def _coded(names: pl.Series) -> tuple[list[str], Ints]:
+    """Return the distinct names, and each row's position among them. A missing name comes after the last."""
+    distinct = _distinct(names)
+    if len(names) <= FEW_ROWS:
+        position = {name: code for code, name in enumerate([*distinct, None])}
+        return distinct, np.array([position[name] for name in names.to_list()], np.int32)
+    return distinct, names.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(distinct)).to_numpy()
+
+
+def read_names(values: Values, column: str, missing: Sequence[str], known: Sequence[str]) -> pl.Series:
+    """Return each row's name in the spelling that is known from earlier rows, or null where it has none."""
+    if values.are_known(column, known):
+        return values.series(column)
+    return as_series(values.names(column, missing, known))
+
+
 def as_series(names: Names) -> pl.Series:
     """Return each row's name, null where it has none."""
-    codes = pl.Series(names.codes)
-    return pl.Series(names.names, dtype=pl.String).gather(codes.set(codes < 0, None))
+    return pl.Series([*names.names, None], dtype=pl.String).gather(names.codes)  # The code -1 takes the last.

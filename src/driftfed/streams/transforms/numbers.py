@@ -1,5 +1,6 @@
 """The transform of all numeric columns."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -113,26 +114,28 @@ def read_numbers(values: Values, column: str, name: str) -> Floats:
 
 def _has_other_unit(values: Floats, moments: Moments) -> bool:
     """Return whether these values look like multiples of the earlier ones, and not like another part of a cycle."""
-    size = np.hypot(values.mean(), values.std())
-    usual_size = np.hypot(moments.mean, moments.spread)
-    is_sine = np.abs(values).max() <= 1 and usual_size <= 1  # or a share, or a correlation
-    if is_sine or usual_size / _FACTOR < size < usual_size * _FACTOR:
+    size = math.sqrt(np.square(values).sum() / len(values))
+    usual_size = math.hypot(moments.mean, moments.spread)
+    if usual_size / _FACTOR < size < usual_size * _FACTOR:
+        return False
+    if usual_size <= 1 and np.abs(values).max() <= 1:  # a sine, a share or a correlation
         return False
     farthest = _FAR * moments.spread * (1 + _FAR if moments.binary else 1)  # a rare 1 is many deviations from the mean
     if abs(np.median(values) - moments.mean) > farthest:
         return True
-    is_shrunk = 0 < _NARROW * values.std() < moments.spread < abs(moments.mean - values.mean())
-    return bool(is_shrunk and len(values) >= _SEVERAL_ROWS and size < usual_size)
+    if len(values) < _SEVERAL_ROWS or size >= usual_size:
+        return False
+    return bool(0 < _NARROW * values.std() < moments.spread < abs(moments.mean - values.mean()))
 
 
 def as_series(numbers: Floats) -> pl.Series:
     """Return numbers in the smallest type that holds them exactly."""
     with np.errstate(over="ignore", invalid="ignore"):
-        for kind in (np.int8, np.float32):
-            narrowed = numbers.astype(kind)
-            if np.array_equal(narrowed, numbers, equal_nan=kind is np.float32):
-                return pl.Series(narrowed)
-    return pl.Series(numbers)
+        whole = numbers.astype(np.int8)
+        if (whole == numbers).all():
+            return pl.Series(whole)
+        single = numbers.astype(np.float32)
+    return pl.Series(single if ((single == numbers) | np.isnan(numbers)).all() else numbers)
 
 
 def as_matrix(rows: pl.DataFrame, columns: Sequence[str]) -> Floats:
