@@ -110,7 +110,7 @@ class Boosting:
     """LightGBM, with these settings in place of its defaults."""
 
     def __init__(self, **settings: float) -> None:
-        self._model = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1, force_col_wise=True, **settings)
+        self._model = lightgbm.LGBMClassifier(**{"verbose": -1, "n_jobs": 1, "force_col_wise": True} | settings)
 
     def fit_predict(self, rows: PooledRows, train: slice, test: slice) -> np.ndarray:
         """Return each test row's probability of each class that the training rows have."""
