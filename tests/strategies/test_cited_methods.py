@@ -76,6 +76,18 @@ def test_fedcond_tightens_the_pull_of_those_who_drift_and_takes_turns():
     assert last.notes["rounds"].tolist() == [6] * 6
 
 
+def test_fedcond_does_not_let_a_late_client_take_every_round():
+    stream = unscaled(random_steps([[9, 9, 9, 9, 0]] * 8 + [[9] * 5]))
+    before, after = (state.notes["rounds"] for state in states(stream, FedConD(), **TRAINING | {"rounds": 5})[-2:])
+    assert (after[:4] - before[:4]).tolist() == [1] * 4
+
+
+def test_fedcond_trains_in_every_round_whatever_the_participation():
+    stream = unscaled(random_steps([[9] * 5] * 2))
+    last = states(stream, FedConD(), **TRAINING | {"rounds": 5, "participation": 0.2})[-1]
+    assert last.notes["rounds"].tolist() == [2] * 5
+
+
 def test_fedcond_s_clients_train_with_their_own_pull(monkeypatch):
     pulls = {}
     train_locally = Federation.train_locally

@@ -16,7 +16,7 @@ class Budget(Options):
     epsilon: Annotated[
         float,
         Field(ge=0.01, le=1000),
-        Option("Make all that leaves a site differentially private for each row, with this budget.", "X", float),
+        Option("Make the sums that leave a site differentially private for each row, with this budget.", "X", float),
     ]
     delta: Annotated[
         float,

@@ -71,7 +71,8 @@ class Strategy(Validated, ABC):
         - ``"weights"``: those of `Federation.train_locally`, or of a job over a chosen group of clients.
         - ``"models"``: a personal model, or personal layers, that the server holds.
 
-        A subclass may set it as a class attribute. One that overrides `step` or `local_update` does not inherit it.
+        A subclass may set it as a class attribute. One that overrides `step`, `share` or `local_update` does not
+        inherit it.
         """
         return ALL_BY_CLIENT
 

@@ -43,9 +43,10 @@ class FedCCFA(Strategy):
     the body. For each class, two clients are as far apart as their probes' rows differ in their cosines with the other
     clients'. Those that are linked by short distances average that row of their own heads.
 
-    In our reading the probe starts from 0 and draws from all of a client's samples, and the head and the body train
-    with the run's optimiser. A client with under five samples of a class joins the group of the nearest row, or with
-    none the largest. The paper's term that pulls hidden features toward their class's mean is left out.
+    In our reading the probe starts from 0, has a learning rate of 0.01 and draws from all of a client's samples. The
+    head and the body train with the run's optimiser, and for equally many updates. A client with under five samples of
+    a class joins the group of the nearest row, or with none the largest, so clients with tiny cells never separate.
+    The paper's term that pulls hidden features toward their class's mean is left out.
 
     Parameters
     ----------

@@ -30,7 +30,7 @@ class _Clients:
 class FedConD(Strategy):
     """Each client tests its new accuracy against its queue of earlier ones, and on a fall its proximal term grows.
 
-    In each round, the clients that have taken part least train.
+    In each round, the clients that have taken part least train. That takes the place of the run's ``participation``.
 
     The paper's text was not at hand. Our reading is that rounds are synchronous, that the term doubles up to 1, that
     the queue is then emptied, and that the defaults are as given here.
@@ -76,6 +76,8 @@ class FedConD(Strategy):
         )
         if state.notes:
             clients = restore(clients, state.notes)
+            earlier = len(state.notes["rounds"])
+            clients.rounds[earlier:] = clients.rounds[:earlier].max()  # A newcomer has no rounds to catch up on.
             self._detect(clients, state, federation)
         cells = federation.recent(self.window)
         cells_of = cells.grouped(cells.client)
@@ -86,7 +88,8 @@ class FedConD(Strategy):
             order = np.lexsort([federation.rng("ties", number).random(len(holders)), clients.rounds[holders]])
             chosen = np.sort(holders[order[: max(round(self.share * len(holders)), 1)]]).tolist()
             jobs = [
-                Job(keys[i], weights, cells_of[i], settings={"proximal": float(clients.proximal[i])}) for i in chosen
+                Job(keys[i], weights, cells_of[i], settings={"proximal": float(clients.proximal[i])}, everyone=True)
+                for i in chosen
             ]
             if local := joined(federation.train_locally(jobs).values()):
                 weights = local.average

@@ -31,8 +31,8 @@ class FEROMA(Strategy):
 
     A descriptor has their mean and standard deviation, overall and by class, projected to as many dimensions as there
     are classes. In each round a client trains from the mean of all clients' last models, each weighted by its samples
-    over the distance between the descriptors. A client with no labels yet goes by the overall part alone, and
-    takes the nearest model.
+    over the distance between the descriptors. A known client that has no model of its own yet goes by the overall
+    part alone, and takes the nearest model. A client that the run has not met gets the mean of all models.
 
     In our reading the projection is random, a class counts only if both clients have it, and no model is nearer than
     the second nearest. The paper's noise for privacy is left out.

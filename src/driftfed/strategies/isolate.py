@@ -28,7 +28,8 @@ class Isolate(Strategy):
     centres. Later its newest update takes the place of its oldest. It is isolated while the distance is unusually long.
 
     The paper's text was not at hand. In our reading an update is one round on the new cell, PCA keeps one component,
-    and a short distance is no drift. If most clients would be isolated, a new calm phase begins instead.
+    and a short distance is no drift. If most clients would be isolated, a new calm phase begins instead, so a
+    lone client is never isolated.
 
     Parameters
     ----------

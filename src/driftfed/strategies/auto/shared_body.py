@@ -15,7 +15,7 @@ from driftfed.models.model import flags_of
 from driftfed.strategies.auto.concepts import ConceptPool
 from driftfed.strategies.auto.experts import Expert
 
-_WIDE_INPUT = 500  # features
+_WIDE_INPUT = 500  # features. This limit is our choice, and wide tables of names or text pass it too.
 _HEAD_RATE = 10  # times the usual learning rate, while a head trains alone
 
 
