@@ -1,5 +1,6 @@
 """Time the same federated work on driftfed and on five peers, and check that all reach the same accuracy.
 
+It then times the tree learner beside LightGBM, on the pooled rows of the two workloads that have many features.
 Each peer is installed into an environment of its own, once. Flower and Ray call out by default, so they run in a
 network namespace that has only loopback; that needs Linux.
 """
@@ -14,7 +15,10 @@ import venv
 from pathlib import Path
 
 import numpy as np
+import trees
 from peers.workloads import WORKLOADS
+
+from driftfed import Stream
 
 TORCH = "torch==2.13.0"
 ENVIRONMENTS = {
@@ -26,6 +30,7 @@ ENVIRONMENTS = {
 PEERS = {"driftfed": None, "loop": "torch", "batched": "torch", "jax": "jax", "pfl": "pfl", "flower": "flower"}
 GROUPS = {"pfl and Flower": ("pfl", "flower"), "hand-batched": ("batched", "jax")}
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+FOR_TREES = ("dense", "fleet")
 SAME_ACCURACY = 0.02
 PATIENCE = 1800  # seconds for one peer. Flower hangs when its back end fails.
 HERE = Path(__file__).parent / "peers"
@@ -61,6 +66,13 @@ def sgemm_rate() -> float:
     return 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
 
 
+def pooled_stream(workload: str) -> Stream:
+    """Return as many of a workload's rows as the tree learners are timed on."""
+    x, y = WORKLOADS[workload].data()
+    rows = slice(trees.MOST_ROWS)
+    return Stream.from_arrays(x.reshape(y.size, -1)[rows], y.ravel()[rows], clients=2, step=10_000)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -91,6 +103,7 @@ def main() -> None:
     print(f"The widest gap in accuracy, at a peer's last step, is {100 * gap:+.1f} points: {peer}, {name}, step {step}")
     if abs(gap) > SAME_ACCURACY:
         sys.exit("That is too wide for the work to be the same.")
+    trees.print_times((name, pooled_stream(name)) for name in options.workloads if name in FOR_TREES)
 
 
 if __name__ == "__main__":

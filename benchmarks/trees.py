@@ -6,7 +6,7 @@ Each time covers binning and boosting, and is the least of several runs. Both us
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import lightgbm
@@ -15,6 +15,7 @@ import numpy as np
 from pooled_models import PooledRows
 from tables import present_streams
 
+from driftfed import Stream
 from driftfed.federation import Federation, Job
 from driftfed.federation.simulator import Simulator
 from driftfed.federation.step_log import StepLog
@@ -67,14 +68,10 @@ def fit_lightgbm(rows: PooledRows, train: np.ndarray) -> Predict:
     return predict
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("DRIFTFED_DATA", "."))
-    parser.add_argument("--tables", nargs="+", default=["electricity", "rain", "beijing", "covertype"])
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+def print_times(streams: Iterable[tuple[str, Stream]], repeats: int = 3) -> None:
+    """Print a table of both learners' times and log losses, with a row for each stream."""
     print("| table | rows | seconds | LightGBM's | ratio | log loss | LightGBM's |\n" + "|---" * 7 + "|")
-    for name, stream in present_streams(options.data, options.tables):
+    for name, stream in streams:
         rows = PooledRows(stream)
         rows.has_sites = False
         used = np.arange(min(len(rows.y), MOST_ROWS))
@@ -82,7 +79,7 @@ def main() -> None:
         test = used[::TESTED_EVERY]
         seconds = {fit_driftfed: np.inf, fit_lightgbm: np.inf}
         losses = {}
-        for _ in range(options.repeats):
+        for _ in range(repeats):
             for fit in seconds:
                 start = time.perf_counter()
                 predict = fit(rows, train)
@@ -93,6 +90,15 @@ def main() -> None:
         print(
             f"| {name} | {len(train):,} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {loss_cells} |", flush=True
         )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("DRIFTFED_DATA", "."))
+    parser.add_argument("--tables", nargs="+", default=["electricity", "rain", "beijing", "covertype"])
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    print_times(present_streams(options.data, options.tables), options.repeats)
 
 
 if __name__ == "__main__":

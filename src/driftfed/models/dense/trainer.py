@@ -25,6 +25,7 @@ class DenseTrainer:
         self._model = model
         self._gradients = aligned_zeros(len(model.activations), model.packed_size + max(model.widths[1:]) * BLOCK)
         self._no_rows = aligned_zeros(0, model.packed_size)
+        self._scratch_rows = self._no_rows
         # Each optimiser has a row of moments, and a count of its updates.
         self._optimizer_rows: dict[Hashable, int] = {}
         self._moments = aligned_zeros(0, MOMENTS * model.packed_size)
@@ -64,7 +65,7 @@ class DenseTrainer:
             moments=self._moments,
             optimizer_updates=self._optimizer_updates,
             weights=model.pack(work.weights),
-            local=aligned_zeros(len(jobs), model.packed_size),
+            local=self._local_rows(len(jobs), work.wants_local_weights),
             updates=np.zeros(len(jobs), np.int64),
             gradients=self._gradients,
             activations=model.activations,
@@ -83,6 +84,14 @@ class DenseTrainer:
 
     def load_optimizer_state(self, state: Any) -> None:
         self._optimizer_rows, self._moments, self._optimizer_updates = state
+
+    def _local_rows(self, count: int, are_returned: bool) -> Floats:
+        """Return room for so many clients' weights. Fresh memory is slow to touch, so it is used again if it can be."""
+        if are_returned:
+            return aligned_zeros(count, self._model.packed_size)
+        if len(self._scratch_rows) < count:
+            self._scratch_rows = aligned_zeros(count, self._model.packed_size)
+        return self._scratch_rows[:count]
 
     def _packed(self, vectors: Sequence[Floats | None]) -> Floats:
         """Return a packed row for each job, or no rows if no job has a vector."""
