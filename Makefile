@@ -4,10 +4,14 @@ BIN := .venv/bin
 # Only the modules that are imported get compiled, and the many processes of the tests need that cache.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint browser compiled
+.PHONY: demo docs test lint browser compiled
 
 demo: .venv/core
 	$(BIN)/driftfed demo
+
+docs: .venv/docs
+	$(BIN)/zensical build --strict
+	$(BIN)/python -m http.server --bind 127.0.0.1 --directory dist/manual
 
 # Several tests mostly wait for real servers, so a third worker keeps two cores busy.
 test:
@@ -37,6 +41,10 @@ $(BIN)/python:
 .venv/core: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
+
+.venv/docs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	touch $@ .venv/core
 
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'

@@ -1,4 +1,4 @@
-"""Real series to forecast. ``README.md`` says who publishes each, and where its file is to be had.
+"""Real series to forecast. ``docs/benchmarks.md`` says who publishes each, and where its file is to be had.
 
 Each is a table with a ``client``, a ``time``, the ``value`` to forecast, and whatever else is known at that time. This
 module does not import driftfed, so that the baselines can run in an environment of their own.

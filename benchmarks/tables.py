@@ -1,4 +1,4 @@
-"""Real tables, as streams. ``README.md`` says who publishes each, and where its file is to be had."""
+"""Real tables, as streams. ``docs/benchmarks.md`` says who publishes each, and where its file is to be had."""
 
 import sys
 import warnings

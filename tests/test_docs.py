@@ -3,6 +3,8 @@
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -39,6 +41,20 @@ def test_the_examples_run(page, cli, monkeypatch):
 def test_every_link_leads_somewhere(page):
     targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_site_builds_with_every_anchor_and_can_be_searched(tmp_path):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "mkdocs.yml", tmp_path)
+    command = [sys.executable, "-m", "zensical", "build", "--strict"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "tables/#large-tables" in (tmp_path / "dist/manual/search.json").read_text()
+
+
+def test_the_sites_menu_has_every_page():
+    in_menu = re.findall(r"\S+\.md$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert sorted(ROOT / "docs" / name for name in in_menu) == PAGES[1:]
 
 
 def test_the_example_strategy_passes_the_checks(cli):

@@ -95,7 +95,10 @@ def _connected(address: str) -> Iterator[Any]:
 
 def _results(ray: Any, runs: dict[int, Run]) -> Generator[tuple[int, Checkpoint], None, None]:
     """Send the runs and their streams once, and yield each run's position and checkpoint as it ends."""
-    payload = ray.put(runs)
+    try:
+        payload = ray.put(runs)
+    except TypeError as error:
+        raise InputError(f"The runs cannot be sent to Ray ({error.__cause__ or error}). Leave out --ray.") from None
     remote = ray.remote(num_cpus=1, max_retries=RETRIES, scheduling_strategy="SPREAD")(_execute_remotely)
     pending = {remote.remote(position, payload): position for position in runs}
     try:
