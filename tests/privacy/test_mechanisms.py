@@ -1,13 +1,14 @@
 """The noise, the clipping and the accountant, each against something that shares no code with it."""
 
 import math
+import sys
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
 
-from driftfed import Stream
+from driftfed import InputError, Stream
 from driftfed.federation.mixtures import Mixtures, predict_mixtures, stack_used
 from driftfed.models.architectures import parse_model
 from driftfed.models.building import build_model
@@ -170,3 +171,9 @@ def test_the_warm_up_finds_a_columns_scale_and_leaves_out_a_constant(centre, spr
     assert found.centres[0] == pytest.approx(centre, abs=0.5 * spread)
     assert 0.7 * spread < found.spreads[0] < 2.5 * spread
     assert found.spreads[1] == 0
+
+
+def test_without_the_accountant_s_library_the_error_says_how_to_get_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dp_accounting", None)
+    with pytest.raises(InputError, match="pip install dp-accounting"):
+        accounting.epsilon_spent(BUDGET, [accounting.COUNT])

@@ -122,7 +122,7 @@ class InputMonitor:
         statistics = pl.Series("statistic", _STATISTICS).gather(table["statistic"])
         table = table.with_columns(statistics, pl.Series("column", self._features.names).gather(table["column"]))
         is_moved = pl.col("z") > 0
-        details = pl.when(is_moved).then(pl.col("column", "statistic", "value", "usual").name.keep())
+        details = pl.when(is_moved).then(pl.col("column", "statistic", "value", "usual"))
         table = table.with_columns(details, is_labelled=True).with_columns(pl.col("value", "usual", "z").round(2))
         return table.select(list(INPUT_COLUMNS))
 

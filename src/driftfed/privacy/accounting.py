@@ -8,9 +8,11 @@ share of that sum. A row takes part in the slots of one phase, and in each at mo
 import math
 from collections.abc import Collection
 from functools import cache
+from typing import Any
 
 from scipy.special import ndtri
 
+from driftfed.errors import InputError
 from driftfed.options.privacy import Budget
 
 COUNT = "count"
@@ -28,13 +30,23 @@ _THRESHOLD_SHARE = 0.1  # of delta, which pays for the chance that a class of on
 _ROUNDING = 1e-7  # The noise is raised by this share, so that rounding never leaves it too small.
 
 
+def _accountant() -> Any:
+    """Return the library ``dp-accounting``, which is slow to import and is not installed with every Python."""
+    try:
+        import dp_accounting
+    except ImportError:
+        raise InputError(
+            "Differential privacy needs the package dp-accounting, which driftfed installs only up to Python 3.14. "
+            "Use such a Python, or run 'pip install dp-accounting==0.6.0', which needs a C++ compiler."
+        ) from None
+    return dp_accounting
+
+
 @cache
 def _whole_noise(budget: Budget) -> float:
     """Return the standard deviation of the one Gaussian mechanism that would spend the whole budget."""
-    import dp_accounting
-
     delta = (1 - _THRESHOLD_SHARE) * budget.delta
-    return float(dp_accounting.get_sigma_gaussian(budget.epsilon, delta)) * (1 + _ROUNDING)
+    return float(_accountant().get_sigma_gaussian(budget.epsilon, delta)) * (1 + _ROUNDING)
 
 
 def noise_of(budget: Budget, slot: str, sites: int = 1) -> float:
@@ -49,10 +61,8 @@ def class_threshold(budget: Budget, min_rows: int = 1) -> float:
 
 def epsilon_spent(budget: Budget, slots: Collection[str]) -> float:
     """Return the epsilon, at the budget's delta, of the rows that these slots have cost the most."""
-    import dp_accounting
-
     precision = max(
         sum(noise_of(budget, slot) ** -2 for slot in phase if slot in slots)
         for phase in (WARM_UP_SHARES, TRAINING_SHARES)
     )
-    return float(dp_accounting.get_epsilon_gaussian(precision**-0.5, (1 - _THRESHOLD_SHARE) * budget.delta))
+    return float(_accountant().get_epsilon_gaussian(precision**-0.5, (1 - _THRESHOLD_SHARE) * budget.delta))

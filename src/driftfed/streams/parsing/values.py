@@ -153,6 +153,22 @@ class Values:
             self._check_words(column, text, written.filter(distinct.is_null()), distinct.drop_nulls(), may_be_names)
         return None
 
+    def required_numbers(self, column: str, name: str, reason: str) -> Floats:
+        """Return the column as numbers. If it holds anything else, the error calls it ``name`` and gives the reason."""
+        numbers = self.numbers(column)
+        if numbers is None:
+            numbers = self.parsed(column)
+        if numbers is not None:
+            return numbers
+        text = self.text(column, MISSING_NUMBER)
+        if not text.count():
+            return np.full(len(text), np.nan)
+        row = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).arg_true()[0]
+        raise InputError(
+            f"{self.table.where(row)}: {name!r} is {text[row]!r}, but {reason}. Correct it, or "
+            f"pass {self.missing_advice(column, [text[row]])} if it marks a missing value."
+        )
+
     def truth_values(self, column: str) -> Floats | None:
         """Return the column as 1 for true, 0 for false and NaN for missing, or None if it holds anything else."""
         text = self.text(column, MISSING_NUMBER)

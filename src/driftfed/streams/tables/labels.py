@@ -62,19 +62,7 @@ def demanded_numbers(values: Values, label: Label) -> Floats:
         raise InputError(f"A comparison makes two classes. For --task regression, pass --label {column!r} alone.")
     if column in values.categorical:
         raise InputError(f"The label {column!r} is given to --categorical, so it cannot have --task regression.")
-    numbers = values.numbers(column)
-    if numbers is None:
-        numbers = values.parsed(column)
-    if numbers is not None:
-        return numbers
-    text = values.text(column, MISSING_NUMBER)
-    if not text.count():
-        return np.full(len(text), np.nan)
-    row = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).arg_true()[0]
-    raise InputError(
-        f"{values.table.where(row)}: {column!r} is {text[row]!r}, but --task regression needs numbers. Correct it, or "
-        f"pass {values.missing_advice(column, [text[row]])} if it marks a missing value."
-    )
+    return values.required_numbers(column, column, "--task regression needs numbers")
 
 
 def as_labels(numbers: Floats) -> pl.Series:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from driftfed._support.arrays import Floats
-from driftfed.errors import InputError, counted, listing
-from driftfed.streams.parsing.values import MISSING_NUMBER, Values
+from driftfed.errors import counted, listing
+from driftfed.streams.parsing.values import Values
 from driftfed.streams.transforms.base import Encoder, Feature, Fit, Period, Transform, field_of, rows_in
 from driftfed.streams.transforms.scaling import Moments, Scaler, Scaling, fit_scaling, summarise_numbers
 
@@ -97,19 +97,7 @@ class Numbers(Transform):
 
 def read_numbers(values: Values, column: str, name: str) -> Floats:
     """Parse a column of a later table in which the run has had numbers. The run calls it ``name``."""
-    numbers = values.numbers(column)
-    if numbers is None:
-        numbers = values.parsed(column)
-    if numbers is not None:
-        return numbers
-    text = values.text(column, MISSING_NUMBER)
-    if not text.count():
-        return np.full(len(text), np.nan)
-    row = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).arg_true()[0]
-    raise InputError(
-        f"{values.table.where(row)}: {name!r} is {text[row]!r}, but the run has numbers there. Correct it, or "
-        f"pass {values.missing_advice(column, [text[row]])} if it marks a missing value."
-    )
+    return values.required_numbers(column, name, "the run has numbers there")
 
 
 def _has_other_unit(values: Floats, moments: Moments) -> bool:
