@@ -77,7 +77,8 @@ class Contest:
 
     def ranking(self) -> list[str]:
         """Return the rivals, best first on the picking seed."""
-        return sorted(rivals(self.has_images), key=lambda rival: -self.scores(rival, [PICKING_SEED]).metric[0])
+        entrants = rivals(self.has_images, has_grids=not self.name.startswith("mnist"))  # A run there takes minutes.
+        return sorted(entrants, key=lambda rival: -self.scores(rival, [PICKING_SEED]).metric[0])
 
     def at_equal_updates(self, rival: str, seeds: list[int]) -> Scores:
         """Return a rival's scores when it has at least the updates that auto makes on the picking seed."""

@@ -41,12 +41,12 @@ GRIDS = {
 _FOR_IMAGES = ("window", "feddrift", "feddrift-eager", "fedccfa", "ditto", "feroma")
 
 
-def rivals(has_images: bool) -> list[str]:
+def rivals(has_images: bool, has_grids: bool) -> list[str]:
     """Return the names and settings of all that enter on a stream."""
     names = _FOR_IMAGES if has_images else [name for name in CATALOGUE if not name.startswith(("auto", "oracle"))]
     specs = []
     for name in names:
         specs.append(name)
-        for setting, values in GRIDS.get(name, {}).items():
+        for setting, values in GRIDS.get(name, {}).items() if has_grids else ():
             specs += [write_spec(name, {setting: value}) for value in values]
     return specs

@@ -56,6 +56,7 @@ class _Lead(NamedTuple):
     """The best strategy's value less a baseline's."""
 
     baseline: MeasuredBaseline
+    baseline_value: float
     difference: Estimate
 
 
@@ -156,7 +157,7 @@ class _RankingInWords:
             measurement = None if baseline.name == POOLED else ranking.measure(baseline)
             if measurement is not None:
                 difference = ranking.estimate(ranking.strategies[self._best] - measurement)
-                leads.append(_Lead(baseline, difference))
+                leads.append(_Lead(baseline, measurement.mean, difference))
         sign = 1 if self._metric.higher_is_better else -1
 
         def safety(lead: _Lead) -> tuple[bool, float]:
