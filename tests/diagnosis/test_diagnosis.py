@@ -73,7 +73,9 @@ def test_unlike_clients_with_dependent_rows_differ_but_do_not_change(seed):
 
 def test_alike_clients_do_not_differ_and_thin_ones_are_not_judged():
     found = diagnose(Scenario([Hyperplane()], Schedule(4, 40, absences=[Absence([3], 2)])))
-    assert found.conclusion() == "No change stands out from the noise. Too thin to judge: 3."
+    assert (
+        found.conclusion() == "No change stands out from the noise. These clients have too few rows to be judged: '3'."
+    )
     thin = diagnose(Scenario([Hyperplane()], Schedule(2, 2)))
     assert set(thin.features.values()) == {None}
     assert thin.conclusion().startswith("Cannot tell")

@@ -139,3 +139,29 @@ def test_a_burst_at_the_start_of_a_lasting_fall_is_not_its_end():
         return 20 - 8 * (week >= 60) + noise * np.where((week >= 60) & (week < 70), 3, 0.3)
 
     assert panel(sales, weeks=100, horizon="1w").events["until"].to_list()[:1] == [None]
+
+
+def test_rare_categories_make_no_cycle_by_chance():
+    rng = np.random.default_rng(0)
+    rows = 8000
+    client = rng.integers(5, size=rows)
+    place = np.minimum(rng.geometric(0.2, rows), 30)
+    table = pl.DataFrame(
+        {
+            "client": client,
+            "place": [f"{one} {other}" for one, other in zip(client, place, strict=True)],
+            "date": np.datetime64("2016-01-01") + rng.integers(2050, size=rows),
+            "y": rng.random(rows) < 0.5,
+        }
+    )
+    assert diagnose(Stream.from_table(table, label="y", client="client", time="date", step="2mo")).cycle is None
+
+
+def test_a_class_s_share_that_creeps_far_is_told_with_its_figures():
+    def conclusion(rise):
+        return panel(lambda week, client, x, noise: noise < rise * week / WEEKS, clients=3, rows=30).conclusion()
+
+    early, late = map(int, re.search(r"from (\d+)% in the first fifth of the steps to (\d+)%", conclusion(1)).groups())
+    assert abs(early - 50) == pytest.approx(4, abs=2)  # The normal distribution has 54% below 0.1, and 82% below 0.9.
+    assert abs(late - 50) == pytest.approx(32, abs=2)
+    assert "first fifth" not in conclusion(0)

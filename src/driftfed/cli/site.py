@@ -73,7 +73,7 @@ def start(
 @app.command("audit")
 def audit(
     kit: _Kit,
-    last: Annotated[int, o.flag("--last", "N", "How many of the latest updates to explain (1).")] = 1,
+    last: Annotated[int, o.flag("--last", "N", "How many of the latest updates or diagnoses to explain (1).")] = 1,
     as_json: o.Json = False,
 ) -> None:
     """Say what the site's policy allows, and what has left the site."""

@@ -80,7 +80,7 @@ def examine(clients: Clients) -> Examination:
     report_activity("Looking for changes")
     criteria = Criteria.of(term_list(basis), is_forecast=schema.forecasting is not None)
     detection = detect(summaries, criteria, schema)
-    patterns = find_patterns(detection, summaries, criteria)
+    patterns = find_patterns(detection, summaries, criteria, schema)
     variances = concept_variances(list(summaries.values()))
     period = max((season.period for season in patterns.seasons), default=0)
     report_activity("Judging the changes")

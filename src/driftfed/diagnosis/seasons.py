@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from driftfed._support.arrays import Floats, Ints
+from driftfed._support.arrays import Flags, Floats, Ints
 from driftfed.diagnosis.numerics import TINY
 from driftfed.diagnosis.shapes import best_steps, level_basis, residuals_of, trends
 from driftfed.diagnosis.summaries import CellSummaries
@@ -64,7 +64,7 @@ def fit_seasons(
     terms = len(next(iter(clients.values())).centres)
     weights = np.zeros((len(clients), 2, len(frequencies), terms))
     is_fitted = np.array([np.ptp(cells.steps) + 1 >= _LEAST_CYCLES * periods for cells in clients.values()])
-    power, background, white, degrees = np.zeros((4, len(frequencies), terms))
+    power, background, white, white_squares, degrees = np.zeros((5, len(frequencies), terms))
     variance = np.full(terms, TINY)
     if len(frequencies):
         for place, (client, cells) in enumerate(clients.items()):
@@ -74,7 +74,9 @@ def fit_seasons(
             power[own] += np.square(weights[place][:, own]).sum(axis=0) / 2
             background[own] += _background(cells, rest, frequencies[own], periods[own])
             free = max(len(rest) - 2 * own.sum() - _LEVEL_PARAMETERS - len(lasting), 1)
-            white[own] += 2 * np.square(rest).sum(axis=0) / free / len(rest)
+            own_white = 2 * np.square(rest).sum(axis=0) / free / len(rest)
+            white[own] += own_white
+            white_squares[own] += own_white**2
             degrees[own] += free
             variance += values.var(axis=0) * own.any()
         mean_weights = weights.sum(axis=0) / is_fitted.sum(axis=0).clip(1)[:, None]
@@ -82,8 +84,8 @@ def fit_seasons(
     prominence = power / background.clip(TINY)
     of_cycle = owners == np.arange(len(cycles))[:, None]
     # In a short series the background is too uncertain, so a cycle must also beat white noise by an F-test.
-    chances = fdtrc(2 * is_fitted.sum(axis=0).clip(1)[:, None], degrees.clip(1), power / white.clip(TINY))
-    chances = np.array([chances[own].min(axis=0, initial=1) * max(own.sum(), 1) for own in of_cycle]).reshape(-1, terms)
+    fitted_clients = is_fitted.sum(axis=0).clip(1)[:, None]
+    chances = _chances(power / white.clip(TINY), fitted_clients, degrees, of_cycle)
     gains = (1 - _BACKGROUND_FACTOR / prominence.clip(TINY)).clip(0) * (chances < _LEVEL)[owners]
 
     expected = {}
@@ -91,8 +93,19 @@ def fit_seasons(
         season = (_waves(cells.steps, frequencies) @ (own_weights * gains).reshape(-1, terms)).astype(np.float32)
         rest = (cells.means - season) * (cells.weights > 0)
         expected[client] = Expected(season, trends(cells.steps, rest, transitions.get(client, ())))
+    # A term that varies at one client alone, as a rare category does, has only that client's degrees of freedom
+    # (Satterthwaite's approximation).
+    varying_clients = np.divide(white**2, white_squares, out=np.ones_like(white), where=white_squares > 0)
+    chances = _chances(power / white.clip(TINY), varying_clients, degrees * varying_clients / fitted_clients, of_cycle)
     shares = of_cycle @ (power * gains) / variance * (chances < _LEVEL_TO_TELL / terms)
     return Seasons(expected, shares, prominence=of_cycle @ (prominence * power) / (of_cycle @ power).clip(TINY))
+
+
+def _chances(ratios: Floats, clients: Floats, degrees: Floats, of_cycle: Flags) -> Floats:
+    """Return the p-value of each cycle in each term, from F-tests of its harmonics with a Bonferroni correction."""
+    by_harmonic = fdtrc(2 * clients, degrees.clip(1), ratios)
+    by_cycle = [by_harmonic[own].min(axis=0, initial=1) * max(own.sum(), 1) for own in of_cycle]
+    return np.array(by_cycle).reshape(-1, ratios.shape[1])
 
 
 def _frequencies(cycles: Sequence[Cycle]) -> tuple[Floats, Ints]:

@@ -22,6 +22,7 @@ _CLIENTS_NAMED = 6
 _TERMS_NAMED = 3
 _CYCLE_DAYS = CALENDAR_DAYS | {"monthly": 30.44}
 _CYCLE_TOLERANCE = 0.06  # the relative error within which a cycle gets one of those names
+_ROUNDING_ERROR = 1e-5  # of one value, as a share of the other that it is printed beside
 _MANY_TIMES = 1  # A cost from here on is given as a multiple.
 _DIFFERENCES = {"prior": "their labels", "virtual": "their inputs", "real": "how the label follows from the inputs"}
 _NUMBER_DEFINITIONS = {
@@ -53,8 +54,8 @@ def headline(examination: Examination) -> str:
         background = "the seasons and the noise" if examination.cycle else "the noise"
         return f"No change stands out from {background}."
     changed = len({change.client for change in examination.changes})
-    judged = len(schema.clients) - len(examination.thin_clients)
-    found = counted(len(events), "event") + (f" at {changed:,} of {judged:,} clients" if judged > 1 else "")
+    clients = len(schema.clients)
+    found = counted(len(events), "event") + (f" at {changed:,} of {clients:,} clients" if clients > 1 else "")
     weighty = sum(event.weight >= least_harm(schema) for event in events)
     if weighty == len(events):
         return f"{found}."
@@ -72,12 +73,18 @@ def remarks(examination: Examination) -> Iterator[str]:
     if lesser := len(examination.events) - len(examination.traces):
         yield f"The table of events lists {counted(lesser, 'lesser one')}."
     yield from _describe_patterns(examination.patterns, schema)
+    move = examination.patterns.share_move
+    if move and all(event.form == "virtual" for event in examination.events):
+        yield (
+            f"Over all clients, {term_title(move.term, schema)} goes from {move.early:.0%} in the first fifth of the "
+            f"steps to {move.late:.0%} in the last."
+        )
     if examination.lasting_differences:
         differences = joined([_DIFFERENCES[form] for form in examination.lasting_differences])
         yield f"Apart from any change, the clients have lasting differences in {differences}."
     if examination.thin_clients:
         names = [schema.clients[client] for client in examination.thin_clients]
-        yield f"Too thin to judge: {listing(names, _CLIENTS_NAMED)}."
+        yield f"These clients have too few rows to be judged: {listing(map(repr, names), _CLIENTS_NAMED)}."
 
 
 def describe_event(event: DriftEvent, trace: Trace, schema: Schema) -> str:
@@ -87,7 +94,9 @@ def describe_event(event: DriftEvent, trace: Trace, schema: Schema) -> str:
     kind = "" if event.is_peak else f" ({event.speed} {event.form} drift)"
     parts = [f"{span}, {_what(event, trace, schema)} at {_where(event, schema)}{kind}."]
     if trace.term.kind == "label" or (trace.term.kind in COLUMN_KINDS and not _is_hashed(trace.term, schema)):
-        observed, expected = (_value(each, trace.term, schema) for each in (trace.observed_after, trace.expected_after))
+        values = np.array([trace.observed_after, trace.expected_after])
+        values[np.abs(values) < _ROUNDING_ERROR * np.abs(values).max()] = 0
+        observed, expected = (_value(each, trace.term, schema) for each in values)
         place = f" at {trace.clients:,} of them" if trace.clients < len(event.changes) else ""
         parts.append(
             f"{sentence_case(term_title(trace.term, schema))}{place} was {observed}, where {expected} was expected."

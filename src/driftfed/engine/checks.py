@@ -223,5 +223,7 @@ def check_strategy(
             failures[name] = error
     if failures:
         reasons = (f"\n- {name}: {e if isinstance(e, AssertionError) else repr(e)}" for name, e in failures.items())
-        raise AssertionError(f"{run.label} fails these checks:{''.join(reasons)}") from next(iter(failures.values()))
+        hint = "\nIf it is only for classes, set needs_classes = True on it." if task == "regression" else ""
+        message = f"{run.label} fails these checks:{''.join(reasons)}{hint}"
+        raise AssertionError(message) from next(iter(failures.values()))
     return names

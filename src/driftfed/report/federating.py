@@ -41,6 +41,9 @@ def gain_over_local(outcome: Outcome, ranking: Ranking) -> list[str]:
             f"and {gains.local} only {_MIXED_NETWORK}."
         )
         sentences += _gain_with_same_model(outcome, gains, ranking)
+        sentences.append(
+            "A client alone may also do better with another model, so try local with --model glm or trees."
+        )
     return sentences
 
 

@@ -118,11 +118,13 @@ def _remarks(outcome: Outcome, period: NewestPeriod) -> Iterator[str]:
     usual = period.movements.filter(~pl.col("is_alert")).group_by("client", maintain_order=True).agg("column")
     if usual.height:
         places = (
-            f"{joined([*map(repr, columns)], _MOST_COLUMNS)} at {client}" for client, columns in usual.iter_rows()
+            f"{joined([*map(repr, columns)], _MOST_COLUMNS)} at {_named(client, 'client')}"
+            for client, columns in usual.iter_rows()
         )
         yield f"Some inputs have moved, but no further than is common in this table: {listing(places, _MOST_NAMES)}."
     if quiet := [absence.client for absence in period.absences if not absence.is_unusual]:
-        yield f"Nothing new came from these clients, which is not unusual for them: {listing(quiet, _MOST_NAMES)}."
+        names = listing((_named(client, "client") for client in quiet), _MOST_NAMES)
+        yield f"Nothing new came from these clients, which is not unusual for them: {names}."
 
 
 def _named(client: str, noun: str = "Client") -> str:

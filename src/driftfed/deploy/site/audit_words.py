@@ -67,7 +67,7 @@ def audit_in_words(kit: Path, last: int) -> Iterator[str]:
     if damaged:
         yield f"{counted(damaged, 'line')} of the log cannot be read, as a crash may leave one."
     if names := sorted({name for entry in entries for name in entry["names"]}):
-        yield f"The names that have left are {listing(map(repr, names), 100)}."
+        yield f"The names that have left are {listing(map(repr, names), len(names))}."
     for night in nights[-last:]:
         work = "diagnosis" if night[0]["verb"] == "begin_diagnosis" else "update"
         yield f"\nThe {work} of {night[0]['time']}:"
@@ -89,7 +89,7 @@ def policy_in_words(settings: SiteSettings) -> Iterator[str]:
     yield "Any column may be used." if policy.columns is None else f"Only {listing(policy.columns, 100)} may be used."
     yield f"The site answers requests for {joined(['scores', *policy.requests])}."
     kinds = ["sums over fewer than three sites" if kind == "sums" else kind for kind in policy.by_site]
-    yield f"The server may see, of this site alone: {joined(kinds) if kinds else 'nothing but its numbers of rows'}."
+    yield f"The policy lets the server see, of this site alone: {joined(kinds) if kinds else 'only its row counts'}."
 
 
 def _night_in_words(entries: list[Entry]) -> Iterator[str]:
