@@ -1,6 +1,7 @@
 """The time and peak memory of run, diagnose, predict and update on a table of a million rows and on one of ten million.
 
-The tables have 30 features and 20 clients, with 10,000 rows in a day, and their rows are in random order.
+The tables have 30 features and 20 clients, and their rows are in random order. A step is a day of 10,000 rows, or as
+many days as --days says.
 """
 
 import argparse
@@ -16,7 +17,7 @@ FEATURES = 30
 CLIENTS = 20
 ROWS_IN_DAY = 10_000
 PART_ROWS = 500_000
-OPTIONS = ("--label", "label", "--client", "site", "--time", "day", "--step", "1d")
+OPTIONS = ("--label", "label", "--client", "site", "--time", "day")
 
 
 def random_rows(count: int, days: range, seed: int) -> pl.DataFrame:
@@ -44,12 +45,13 @@ def write_tables(folder: Path, rows: int) -> None:
     random_rows(ROWS_IN_DAY, range(days, days + 1), rows).write_csv(folder / f"{rows}-next.csv")
 
 
-def commands(folder: Path, rows: int, ending: str, strategy: str) -> dict[str, tuple[object, ...]]:
+def commands(folder: Path, rows: int, ending: str, strategy: str, days: int) -> dict[str, tuple[object, ...]]:
+    options = (*OPTIONS, "--step", f"{days}d")
     table = folder / f"{rows}.{ending}"
     run = folder / f"run-{rows}"
     return {
-        "run": ("run", table, *OPTIONS, "--strategy", strategy, "--seeds", 1, "--out", run, "--overwrite"),
-        "diagnose": ("diagnose", table, *OPTIONS, "--out", folder / "diagnosis", "--overwrite"),
+        "run": ("run", table, *options, "--strategy", strategy, "--seeds", 1, "--out", run, "--overwrite"),
+        "diagnose": ("diagnose", table, *options, "--out", folder / "diagnosis", "--overwrite"),
         "predict": ("predict", run, table, "--out", folder / f"predictions.{ending}", "--overwrite"),
         "update": ("update", run, folder / f"{rows}-next.csv"),
     }
@@ -60,6 +62,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=["run", "diagnose", "predict", "update"], help="these commands")
     parser.add_argument("--endings", nargs="+", default=["parquet", "csv"])
     parser.add_argument("--strategy", default="fedavg")
+    parser.add_argument("--days", type=int, default=1, help="in a step")
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the smaller table")
     parser.add_argument("--folder", type=Path, help="keeps the tables for the next time; they take 4 GB")
     options = parser.parse_args()
@@ -68,7 +71,7 @@ def main() -> None:
     sizes = (options.rows, 10 * options.rows)
 
     def usage(name: str, rows: int, ending: str) -> Usage:
-        return measure("-m", "driftfed", *commands(folder, rows, ending, options.strategy)[name])
+        return measure("-m", "driftfed", *commands(folder, rows, ending, options.strategy, options.days)[name])
 
     try:
         for rows in sizes:  # A child's peak memory starts at its parent's, so the parent must stay small.

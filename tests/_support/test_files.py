@@ -3,10 +3,12 @@ import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import files_in
 
 from driftfed import DataWarning, InputError
+from driftfed._support.codec import LazyFile
 from driftfed._support.files import current, locked, write_together
 
 OLD = {"a": b"old", "figures/b": b"old", "z": b"old"}
@@ -56,3 +58,23 @@ def test_a_failure_after_the_commit_is_no_error_and_the_next_writer_finishes_the
     assert {name: current(tmp_path, name).read_bytes() for name in NEW} == NEW
     with locked(tmp_path):
         assert files_in(tmp_path) == NEW
+
+
+def test_a_lazy_file_gets_the_bytes_and_permissions_of_any_other(tmp_path):
+    lazy = LazyFile(lambda: {"rows": np.arange(5.0)})
+    write_together(tmp_path, {"lazy": lazy, "plain": lazy()})
+    assert (tmp_path / "lazy").read_bytes() == (tmp_path / "plain").read_bytes()
+    assert (tmp_path / "lazy").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_a_lazy_file_that_does_not_fit_is_a_plain_error_and_changes_nothing(tmp_path):
+    resource = pytest.importorskip("resource")
+    write_together(tmp_path, OLD)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=r"Cannot write to .*File too large"):
+            write_together(tmp_path, NEW | {"z": LazyFile(lambda: np.zeros(200_000))})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files_in(tmp_path) == OLD

@@ -1,11 +1,15 @@
+import tracemalloc
+
 import numpy as np
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from support import random_steps, unscaled
 
-from driftfed._support.codec import decode, encode
+from driftfed._support.codec import LazyFile, decode, encode
+from driftfed.federation import feature_buffer
 from driftfed.federation.memory import Memory
 from driftfed.options.training import Training
+from driftfed.streams.steps import Step
 
 SIZES = st.lists(st.lists(st.integers(0, 9), min_size=3, max_size=3), min_size=2, max_size=12)
 
@@ -75,3 +79,42 @@ def test_a_reservoir_holds_every_sample_with_the_same_chance():
         memory.receive(step)
     chances = np.bincount(np.ravel(list(held(memory).values())).astype(int)) / 1000
     assert np.abs(chances - 0.25).max() < 0.05
+
+
+def steps_in_changing_order(count, rows=50):
+    rng = np.random.default_rng(0)
+    for index in range(count):
+        x = rng.normal(size=(3 * rows, 100)).astype(np.float32)
+        clients = tuple(rng.permutation(["a", "b", "c"]).tolist())
+        flags = np.ones(3, np.bool_)
+        yield Step(index, x, np.zeros(len(x), np.int32), clients, np.full(3, rows), flags, flags)
+
+
+def test_rows_that_move_within_the_buffer_stay_with_their_cells_and_leave_snapshots_alone(monkeypatch):
+    monkeypatch.setattr(feature_buffer, "_VALUES_MOVED_AT_ONCE", 700)
+    memory = Memory(100, Training(memory=12))
+    cells = {}
+    for step in steps_in_changing_order(60):
+        memory.receive(step)
+        for name, x in zip(step.clients, np.split(step.x, 3), strict=True):
+            cells[step.index, memory.positions[name]] = x
+        expected = np.concatenate([cells[key] for key in sorted(cells)][-36:])
+        assert np.array_equal(memory.x[memory.rows(memory.cells, 0)[0]], expected)
+        if step.index == 30:
+            snapshot = memory.snapshot()
+            expected_in_snapshot = expected
+    assert np.array_equal(snapshot["x"], expected_in_snapshot)
+
+
+def test_a_full_memory_is_never_held_twice(monkeypatch, tmp_path):
+    monkeypatch.setattr(feature_buffer, "_VALUES_MOVED_AT_ONCE", 10_000)
+    memory = Memory(100, Training(memory=50))
+    steps = steps_in_changing_order(120)
+    memory.receive(next(steps))
+    tracemalloc.start()
+    for step in steps:
+        memory.receive(step)
+    LazyFile(memory.snapshot).write(tmp_path / "memory")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < decode((tmp_path / "memory").read_bytes())["x"].nbytes / 2

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -119,11 +120,35 @@ def encode(value: Any) -> bytes:
     >>> decode(encode({1: (np.arange(2), "a")}))
     {1: (array([0, 1]), 'a')}
     """
+    return safetensors.numpy.save(_tensors_of(value))
+
+
+@dataclasses.dataclass(frozen=True)
+class LazyFile:
+    """A file of plain data that is made only when it is needed. Call it for its bytes."""
+
+    make: Callable[[], Any]
+
+    def __call__(self) -> bytes:
+        return encode(self.make())
+
+    def write(self, path: Path) -> None:
+        """Write the file, with no copy of it in memory."""
+        path.touch()
+        mode = path.stat().st_mode  # safetensors replaces the file with one that only its owner can read.
+        try:
+            safetensors.numpy.save_file(_tensors_of(self.make()), path)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from None
+        path.chmod(mode)
+
+
+def _tensors_of(value: Any) -> Tensors:
     tensors: Tensors = {}
     tree = json.dumps([_CHECKED, _flatten(value, "", tensors)], separators=(",", ":"))
     tensors[_TREE] = np.frombuffer(tree.encode(), np.uint8)
     tensors[_CHECKSUM] = _checksum(tensors)
-    return safetensors.numpy.save(tensors)
+    return tensors
 
 
 def decode(content: bytes, source: str = "The data") -> Any:

@@ -9,9 +9,11 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
+from driftfed._support.codec import LazyFile
 from driftfed.errors import InputError, warn
 
 Place = str | os.PathLike[str]
+Contents = Mapping[str, bytes | LazyFile]  # by each file's path in its folder
 
 LOCK = ".lock"
 STAGED = ".staged"  # This subfolder holds files that are still being written.
@@ -29,23 +31,16 @@ def explained(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _written_through(path: Path) -> Iterator[IO[bytes]]:
-    """Give a file to write, and wait until it has reached the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Give a file to write, which then replaces this one atomically."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with explained(path):
         try:
-            with _written_through(partial) as file:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
                 yield file
+                file.flush()
+                os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -57,7 +52,7 @@ def write_file(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_together(folder: Path, files: Contents) -> None:
     """Replace several files of a locked folder, all or none.
 
     They are written aside, and one rename commits them, so an error means that nothing has changed. If moving them
@@ -66,8 +61,7 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
     with explained(folder):
         try:
             for name, content in files.items():
-                with _written_through(folder / STAGED / name) as file:
-                    file.write(content)
+                _stage(folder / STAGED / name, content)
             _check_targets(folder, files)
             (folder / STAGED).rename(folder / COMMITTED)
         finally:
@@ -80,6 +74,17 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
             "The next command that writes to the folder moves them into place."
         )
         warn(note)
+
+
+def _stage(path: Path, content: bytes | LazyFile) -> None:
+    """Write a file, and wait until it has reached the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, LazyFile):
+        content.write(path)
+    else:
+        path.write_bytes(content)
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def _check_targets(folder: Path, names: Iterable[str]) -> None:

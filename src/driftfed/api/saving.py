@@ -68,7 +68,7 @@ def write_report(target: Path, outcome: Outcome, metric: str | None = None) -> N
 
 
 def save_with_report(
-    target: Path, outcome: Outcome, private: bool = True, others: Mapping[str, bytes] | None = None
+    target: Path, outcome: Outcome, private: bool = True, others: files.Contents | None = None
 ) -> None:
     """Write a run, its report and any other files to a folder that is locked: all of it, or none."""
     report = _report_files(outcome, None)

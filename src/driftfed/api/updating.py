@@ -162,10 +162,12 @@ def update_folder(
 
         # An update that changed nothing, as a repeated one does, leaves the one before it open to `undo`.
         has_changed = any(counts[kind] for kind in ("new", "corrected", "labelled", "unplaced")) or allow_gap
-        previous = (
-            present_version(target, stored, report_paths(target)) if has_changed else previous_version(target, stored)
-        )
-        save_with_report(target, outcome, others=undo_file(previous, outcome) if previous else None)
+        kept = None
+        if has_changed:
+            kept = undo_file(lambda: present_version(target, stored, report_paths(target)), outcome)
+        elif previous := previous_version(target, stored):
+            kept = undo_file(lambda: previous, outcome)
+        save_with_report(target, outcome, others=kept)
     return outcome, counts
 
 

@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from driftfed._support.arrays import Ints, bounds_of, rows_of, run_bounds
 from driftfed._support.codec import required
-from driftfed._support.limits import check_fits
 from driftfed._support.randomness import digest, mixed
 from driftfed.errors import InputError
 from driftfed.federation.cells import NO_CELLS, Cells
 from driftfed.federation.corrections import corrected, corrected_targets, in_own_unit
+from driftfed.federation.feature_buffer import FeatureBuffer
 from driftfed.federation.last_targets import LastTargets
 from driftfed.options.training import Training
 from driftfed.streams.matrices import Matrix, as_plain, as_sparse, from_plain, is_sparse, with_rows_appended, with_width
@@ -40,8 +41,8 @@ _SNAPSHOT_VERSION = 2  # The first has no keys of rows, and no number.
 class Memory:
     """All clients' samples in one pair of arrays, in which each cell is a run of rows.
 
-    Rows are appended, and the gaps that forgotten cells leave are closed when the arrays are full. If the steps'
-    features are sparse, so is ``x``, and it ends at the last row that is used.
+    Rows are appended in the order of their cells, and the gaps that forgotten cells leave are closed when the arrays
+    are full. If the steps' features are sparse, so is ``x``, and it ends at the last row that is used.
 
     Attributes
     ----------
@@ -54,7 +55,8 @@ class Memory:
     cells
         What is held, ordered by step and then by client.
     x, y
-        The samples. `rows` says where those of a cell are. Of a step's features, it keeps the first ``features``.
+        The samples. `rows` says where those of a cell are, until the next step is received. Of a step's features, it
+        keeps the first ``features``.
     serials
         For each row, a number that no other row ever gets. All are renewed when any row is corrected.
     last_targets
@@ -76,6 +78,7 @@ class Memory:
         self._starts: Ints = np.zeros(0, np.int64)  # the first row of each cell
         self._priorities = np.zeros(0, np.uint64)  # of each row; a reservoir keeps those with the lowest
         self._keys: Ints = np.zeros(0, np.int64)  # of each row, by which it can be corrected; 0 if it has none
+        self._buffer = FeatureBuffer()
         self._used = 0  # rows, the gaps included
         self._waiting: deque[Step] = deque()  # the steps whose labels are not yet due
 
@@ -133,7 +136,10 @@ class Memory:
 
     def snapshot(self) -> dict[str, Any]:
         """Return everything that is held, as plain data. Run folders store it, so its keys never change."""
-        rows = rows_of(self._starts, self.cells.samples)
+        if self._used > self.cells.samples.sum():
+            self._make_room(0)
+        self._buffer = FeatureBuffer()  # The snapshot shares the rows, so they must not move again.
+        rows = slice(self._used)
         return {
             "version": _SNAPSHOT_VERSION,
             "step": self.step,
@@ -227,38 +233,40 @@ class Memory:
         clients = self._enrol(step.clients)
         self.last_targets.add(step, clients)
 
-        order: Any = slice(None)
+        by_client = np.argsort(clients)
+        sizes = step.sizes[by_client]
+        order = rows_of(bounds_of(step.sizes)[by_client], sizes)
         if self._training.memory_rule == "reservoir":  # a cell's rows are stored by falling priority
             places = rows_of(np.zeros_like(step.sizes), step.sizes).astype(np.uint64)
             priorities = mixed(np.repeat(self.tokens[clients], step.sizes) + places, digest("reservoir", step.index))
-            order = np.lexsort([~priorities, np.repeat(np.arange(len(clients)), step.sizes)])
+            order = np.lexsort([~priorities, np.repeat(clients, step.sizes)])
             self._priorities[new_rows] = priorities[order]
         if is_sparse(self.x):
             self.x = with_rows_appended(self.x, step.x[order])
         else:
-            self.x[new_rows] = step.x[order]
+            self.x[new_rows] = step.x.take(order, axis=0)
         self.y[new_rows] = step.y[order]
         self.serials[new_rows] = self._new_serials(len(step.y))
         if step.keys is not None:
             self._keys[new_rows] = step.keys[order]
 
-        by_client = np.argsort(clients)
-        arrived = Cells(np.full(len(clients), step.index), clients[by_client], step.sizes[by_client])
+        arrived = Cells(np.full(len(clients), step.index), clients[by_client], sizes)
         self.cells = Cells.joined([self.cells, arrived])
-        self._starts = np.concatenate([self._starts, new_rows.start + bounds_of(step.sizes)[by_client]])
+        self._starts = np.concatenate([self._starts, new_rows.start + bounds_of(sizes)[:-1]])
 
     def _make_room(self, more: int) -> None:
-        """Move the rows that are still held to new arrays, which have no gaps and room for so many more."""
+        """Close the gaps between the rows that are still held, and leave room for so many more and a tenth."""
         rows = rows_of(self._starts, self.cells.samples)
-        capacity = (len(rows) + more) * 3 // 2
-        self.x = self.x[rows] if is_sparse(self.x) else _with_room(self.x, rows, capacity)
-        self.y = np.pad(self.y[rows], (0, capacity - len(rows)))
-        keys = np.zeros(capacity, np.int64)
-        if self._keys.any():  # most streams have none, and then these pages are never written
-            keys[: len(rows)] = self._keys[rows]
-        self._keys = keys
-        self.serials = np.pad(self.serials[rows], (0, capacity - len(rows)))
-        self._priorities = np.pad(self._priorities[rows], (0, capacity - len(rows)))
+        capacity = (len(rows) + more) * 11 // 10
+        if is_sparse(self.x):
+            self.x = self.x[rows]
+        else:
+            expected = max(capacity, more * (self._training.memory or 0))
+            self.x = self._buffer.compacted(self.x, rows, capacity, expected)
+        self.y = _with_room(self.y, rows, capacity)
+        self.serials = _with_room(self.serials, rows, capacity)
+        self._keys = _with_room(self._keys, rows, capacity)
+        self._priorities = _with_room(self._priorities, rows, capacity)
         self._starts = bounds_of(self.cells.samples)[:-1]
         self._used = len(rows)
 
@@ -294,11 +302,11 @@ class Memory:
         return kept
 
 
-def _with_room(x: Matrix, rows: Ints, capacity: int) -> Matrix:
-    """Return a dense matrix of so many rows, which starts with ``x[rows]``."""
-    check_fits(4 * capacity * x.shape[1], "The clients' samples", "Lower --memory or --memory-samples.")
-    roomy = np.empty((capacity, x.shape[1]), np.float32)
-    np.take(x, rows, axis=0, out=roomy[: len(rows)], mode="clip")  # in this mode NumPy makes no buffer
+def _with_room(values: NDArray[Any], rows: Ints, capacity: int) -> NDArray[Any]:
+    """Return a vector of this length, which starts with ``values[rows]``."""
+    roomy = np.zeros(capacity, values.dtype)
+    if values.any():  # Most memories have no keys or priorities, and zeros take no memory until they are written.
+        np.take(values, rows, out=roomy[: len(rows)], mode="clip")  # In this mode NumPy makes no buffer.
     return roomy
 
 

@@ -1,7 +1,7 @@
 """Saving and loading a run folder. ``docs/run-folder.md`` describes its format."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from driftfed._support import files
+from driftfed._support.codec import LazyFile
 from driftfed._support.table_names import CONFIDENCE, HORIZONS, LAST, by_span, of_pooled
 from driftfed.engine.record import Columns
 from driftfed.errors import InputError, listing
@@ -46,7 +47,7 @@ _TABLES = ("scores", "labels", "confusion", "bins", "costs", "events", "alarms",
 _LOAD_ATTEMPTS = 5
 
 
-def save(folder: Path, outcome: Outcome, private: bool = True, others: Mapping[str, bytes] | None = None) -> None:
+def save(folder: Path, outcome: Outcome, private: bool = True, others: files.Contents | None = None) -> None:
     """Write an outcome, with other files such as its report, to a locked folder: all of them, or none.
 
     Without ``private``, the clients' memories are left out.
@@ -54,7 +55,7 @@ def save(folder: Path, outcome: Outcome, private: bool = True, others: Mapping[s
     contents = dict(others or {})
     for name, make in outcome.state_files.items():
         if private or not name.startswith(f"{PRIVATE}/"):
-            contents[name] = make()
+            contents[name] = make if isinstance(make, LazyFile) else make()
     for name, table in outcome.tables.items():
         buffer = io.BytesIO()
         table.write_parquet(buffer)
@@ -63,7 +64,7 @@ def save(folder: Path, outcome: Outcome, private: bool = True, others: Mapping[s
     replace_run(folder, contents)
 
 
-def replace_run(folder: Path, contents: Mapping[str, bytes]) -> None:
+def replace_run(folder: Path, contents: files.Contents) -> None:
     """Commit the files of a run to a locked folder, and delete those that only the run before it had."""
     files.write_together(folder, contents)
     for pattern in _OPTIONAL_FILES:

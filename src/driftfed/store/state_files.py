@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from driftfed._support.codec import decode, encode, required
+from driftfed._support.codec import LazyFile, decode, encode, required
 from driftfed.engine.run import Checkpoint, Run
 from driftfed.federation.memory import Memory
 from driftfed.strategies import State
@@ -86,8 +86,9 @@ def files_of_stream(run: Run) -> StateFiles:
     append_state = run.stream.append_state
     if not append_state:
         return {}
+    features = len(run.stream.schema.features)
     return {
-        MEMORY: lambda: encode(memory_before_open_step(run, len(run.stream.schema.features), append_state.open_step)),
+        MEMORY: LazyFile(partial(memory_before_open_step, run, features, append_state.open_step)),
         APPEND_STATE: lambda: encode(append_state.state_dict()),
     }
 

@@ -234,7 +234,8 @@ class Scaler:
         imputed = np.where(np.isnan(values), np.where(is_fitted, self._mean, 0.0), values)
         if not self._scale:
             return imputed.astype(np.float32)
-        z = (imputed - self._centre) * (is_fitted / self._spread)
-        is_far = np.abs(z) > LINEAR_RANGE
+        z = np.subtract(imputed, self._centre, out=imputed)
+        z *= is_fitted / self._spread
+        is_far = (z > LINEAR_RANGE) | (z < -LINEAR_RANGE)
         z[is_far] = np.sign(z[is_far]) * (LINEAR_RANGE + np.log1p(np.abs(z[is_far]) - LINEAR_RANGE))
         return z.astype(np.float32)
