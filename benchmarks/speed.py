@@ -61,9 +61,9 @@ def measure(peer: str, python: Path, workloads: list[str]) -> dict[str, dict]:
 
 
 def sgemm_rate() -> float:
-    """Floating-point operations a second, in a large product on all cores."""
+    """Return the floating-point operations in a second of a large product on all cores, at the best of many tries."""
     matrix = np.ones((2048, 2048), np.float32)
-    return 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
+    return 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=60))
 
 
 def pooled_stream(workload: str) -> Stream:
