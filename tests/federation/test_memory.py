@@ -1,4 +1,5 @@
 import tracemalloc
+import weakref
 
 import numpy as np
 from hypothesis import assume, given
@@ -118,3 +119,18 @@ def test_a_full_memory_is_never_held_twice(monkeypatch, tmp_path):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < decode((tmp_path / "memory").read_bytes())["x"].nbytes / 2
+
+
+def test_widening_frees_the_narrow_features():
+    memory = Memory(100, Training(memory=5))
+    memory.receive(next(steps_in_changing_order(1)))
+    narrow = weakref.ref(memory.x.base)
+    memory.widen(101)
+    assert narrow() is None
+
+
+def test_a_memory_of_few_samples_reserves_no_room_for_all_its_steps():
+    memory = Memory(100, Training(memory=1000, memory_samples=10))
+    step = next(steps_in_changing_order(1))
+    memory.receive(step)
+    assert memory.x.base.nbytes < 2 * step.x.nbytes

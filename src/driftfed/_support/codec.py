@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -140,7 +141,8 @@ class LazyFile:
             safetensors.numpy.save_file(_tensors_of(self.make()), path)
         except safetensors.SafetensorError as error:
             raise OSError(str(error)) from None
-        path.chmod(mode)
+        with suppress(OSError):  # Some network drives have no permissions to set.
+            path.chmod(mode)
 
 
 def _tensors_of(value: Any) -> Tensors:

@@ -4,6 +4,7 @@ import numpy as np
 
 from driftfed._support.arrays import Floats, Ints
 from driftfed._support.limits import check_fits, free_bytes
+from driftfed.streams.matrices import Matrix, is_sparse
 
 _VALUES_MOVED_AT_ONCE = 1_000_000
 
@@ -30,8 +31,13 @@ class FeatureBuffer:
                 self._values[start:stop] = x.take(moved, axis=0)
         return self._values[:height]
 
+    def release_unless_behind(self, x: Matrix) -> None:
+        """Give the memory back if ``x`` is no part of it."""
+        if is_sparse(x) or x.base is not self._values:
+            self._values = np.empty((0, 0), np.float32)
+
     def _allocate(self, height: int, expected_height: int, width: int) -> None:
         row_bytes = 4 * max(width, 1)
         check_fits(height * row_bytes, "The clients' samples", "Lower --memory or --memory-samples.")
-        reserved = min(expected_height * 3 // 2, free_bytes() // 2 // row_bytes)
+        reserved = min(expected_height * 3 // 2, free_bytes() // 4 // row_bytes)
         self._values = np.empty((max(height, reserved), width), np.float32)

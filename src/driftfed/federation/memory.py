@@ -75,6 +75,7 @@ class Memory:
         self._min_rows = min_rows
         self._next_serial = 0
         self._training = training
+        self._is_trimmed = bool(training.memory_samples) or training.memory_rule == "newest"
         self._starts: Ints = np.zeros(0, np.int64)  # the first row of each cell
         self._priorities = np.zeros(0, np.uint64)  # of each row; a reservoir keeps those with the lowest
         self._keys: Ints = np.zeros(0, np.int64)  # of each row, by which it can be corrected; 0 if it has none
@@ -94,7 +95,7 @@ class Memory:
         if not self._waiting or self._waiting[0].index + self._training.label_delay > step.index:
             return False
         self._append(self._waiting.popleft())
-        if self._training.memory_samples or self._training.memory_rule == "newest":
+        if self._is_trimmed:
             self._trim()
         return bool(self.cells.step[-1] == self.step)
 
@@ -114,6 +115,7 @@ class Memory:
     def widen(self, features: int) -> None:
         """Keep so many features from now on. The new ones are 0 in all that is held."""
         self.x = with_width(self.x, features)
+        self._buffer.release_unless_behind(self.x)
         self._waiting = deque(replace(step, x=with_width(step.x, features)) for step in self._waiting)
 
     def rows(self, cells: Cells, seed: int) -> tuple[Ints, Ints]:
@@ -181,6 +183,7 @@ class Memory:
 
     def _correct(self, corrections: Corrections) -> None:
         self.x, self.y = corrected(self.x, self.y, self._keys, corrections)
+        self._buffer.release_unless_behind(self.x)
         self.last_targets.correct(corrections)
         self.serials = self._new_serials(len(self.serials))
         for position, step in enumerate(list(self._waiting)):
@@ -261,7 +264,7 @@ class Memory:
         if is_sparse(self.x):
             self.x = self.x[rows]
         else:
-            expected = max(capacity, more * (self._training.memory or 0))
+            expected = capacity if self._is_trimmed else max(capacity, more * (self._training.memory or 0))
             self.x = self._buffer.compacted(self.x, rows, capacity, expected)
         self.y = _with_room(self.y, rows, capacity)
         self.serials = _with_room(self.serials, rows, capacity)
