@@ -20,21 +20,24 @@ class FeatureBuffer:
 
         If ``x`` came from this buffer, it may be overwritten. Otherwise it is left as it is.
         """
-        if x.base is not self._values or len(self._values) < height:
+        if not self._holds(x) or len(self._values) < height:
             self._allocate(height, expected_height, x.shape[1])
         batch = max(_VALUES_MOVED_AT_ONCE // max(x.shape[1], 1), 1)
         for start in range(0, len(rows), batch):
             moved = rows[start : start + batch]
             stop = start + len(moved)
-            is_in_place = x.base is self._values and moved[-1] == stop - 1
+            is_in_place = self._holds(x) and moved[-1] == stop - 1
             if not is_in_place:
                 self._values[start:stop] = x.take(moved, axis=0)
         return self._values[:height]
 
     def release_unless_behind(self, x: Matrix) -> None:
         """Give the memory back if ``x`` is no part of it."""
-        if is_sparse(x) or x.base is not self._values:
+        if not self._holds(x):
             self._values = np.empty((0, 0), np.float32)
+
+    def _holds(self, x: Matrix) -> bool:
+        return not is_sparse(x) and x.base is self._values
 
     def _allocate(self, height: int, expected_height: int, width: int) -> None:
         row_bytes = 4 * max(width, 1)

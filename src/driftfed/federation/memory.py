@@ -238,12 +238,14 @@ class Memory:
 
         by_client = np.argsort(clients)
         sizes = step.sizes[by_client]
-        order = rows_of(bounds_of(step.sizes)[by_client], sizes)
+        order: Ints
         if self._training.memory_rule == "reservoir":  # a cell's rows are stored by falling priority
             places = rows_of(np.zeros_like(step.sizes), step.sizes).astype(np.uint64)
             priorities = mixed(np.repeat(self.tokens[clients], step.sizes) + places, digest("reservoir", step.index))
             order = np.lexsort([~priorities, np.repeat(clients, step.sizes)])
             self._priorities[new_rows] = priorities[order]
+        else:
+            order = rows_of(bounds_of(step.sizes)[by_client], sizes)
         if is_sparse(self.x):
             self.x = with_rows_appended(self.x, step.x[order])
         else:
